@@ -1,0 +1,1 @@
+"""The command line: arguments, rendering and exit codes. No arithmetic."""

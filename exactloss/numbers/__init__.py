@@ -1,0 +1,1 @@
+"""Exact rationals, float formats and rounding once. Standard library only."""

@@ -1,0 +1,1 @@
+"""Exact real values: their closed forms, enclosures, zero test and refinement loop."""

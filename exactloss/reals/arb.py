@@ -1,0 +1,115 @@
+"""The one module that imports python-flint: balls, big integers and fast rationals.
+
+A `Ball` always encloses the true result of the operations that made it. Its working precision is
+process-wide, so it is set only by `precision`, under a lock. Never use `float`, `==`, `lower` or
+`upper` on a ball: they round or ignore the radius. Read it with `ends` or `sign_of`.
+"""
+
+import os
+import threading
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+import flint
+
+from exactloss.numbers.rational import coprime_fraction
+
+Ball: TypeAlias = flint.arb
+Q: TypeAlias = flint.fmpq  # hashing one is slow: use `key`
+Z: TypeAlias = flint.fmpz
+
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    # The child inherits neither a lock that a vanished thread holds nor that thread's precision.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+class precision:
+    """A context in which ball arithmetic works to so many bits."""
+
+    def __init__(self, bits: int) -> None:
+        self._bits = bits
+
+    def __enter__(self) -> None:
+        _lock.acquire()
+        self._previous = flint.ctx.prec
+        flint.ctx.prec = self._bits
+
+    def __exit__(self, *_: object) -> None:
+        flint.ctx.prec = self._previous
+        _lock.release()
+
+
+def to_q(x: Fraction | float) -> Q:
+    """The exact value of a Fraction, an integer or a finite float."""
+    return Q(*x.as_integer_ratio())
+
+
+def to_fraction(q: Q) -> Fraction:
+    return coprime_fraction(int(q.p), int(q.q))
+
+
+def key(q: Q) -> tuple[Z, Z]:
+    """A stand-in for `q` in a dictionary; `Q(*key)` gives it back."""
+    return q.p, q.q
+
+
+def product(factors: Iterable[Any]) -> Z:
+    """The product of integers, by a balanced tree."""
+    level = [Z(1), *map(Z, factors)]
+    while len(level) > 1:
+        level = pair_products(level)
+    return level[0]
+
+
+def pair_products(level: list[Z]) -> list[Z]:
+    """The next level of a product tree."""
+    pairs = [a * b for a, b in zip(level[::2], level[1::2], strict=False)]
+    return pairs + level[-1:] if len(level) % 2 else pairs
+
+
+def sign_of(ball: Ball) -> int | None:
+    """The sign that every point of the ball has, if they share one."""
+    return 1 if ball > 0 else -1 if ball < 0 else 0 if ball.is_zero() else None
+
+
+def _dyadic(exact: Ball) -> tuple[int, int]:
+    mantissa, exponent = exact.man_exp()
+    return int(mantissa), int(exponent)
+
+
+def _floor(mantissa: int, shift: int) -> int:
+    return mantissa << shift if mantissa and shift >= 0 else mantissa >> abs(shift)
+
+
+def ends(ball: Ball, bits: int = 0) -> tuple[int, int, int]:
+    """(low, high, e) with a finite ball inside [low·2^e, high·2^e].
+
+    The integers are at least `bits` long, and small however huge e is.
+    """
+    middle, middle_exponent = _dyadic(ball.mid())
+    radius, radius_exponent = _dyadic(ball.rad())
+    if not radius:
+        return middle, middle, middle_exponent
+    top = radius.bit_length() + radius_exponent
+    if middle:
+        top = max(top, middle.bit_length() + middle_exponent)
+    exponent = top - max(middle.bit_length(), bits) - 32
+    reach = -_floor(-radius, radius_exponent - exponent)
+    low = _floor(middle, middle_exponent - exponent) - reach
+    high = -_floor(-middle, middle_exponent - exponent) + reach
+    return low, high, exponent
+
+
+def pack(ball: Ball) -> tuple[tuple[int, int], tuple[int, int]]:
+    """A finite ball as plain integers, which can be pickled."""
+    return _dyadic(ball.mid()), _dyadic(ball.rad())
+
+
+def unpack(packed: tuple[tuple[int, int], tuple[int, int]]) -> Ball:
+    """A ball that encloses the packed one."""
+    middle, radius = packed
+    return Ball(Ball(middle), Ball(radius))

@@ -1,0 +1,95 @@
+"""Whether Σ cᵢ·log aᵢ is zero, for rational cᵢ and positive integers aᵢ, by gcds alone.
+
+Logarithms of pairwise coprime integers above 1 are linearly independent over the rationals. So the
+sum is rewritten over such a basis, where it is zero only if every coefficient is. Nothing is
+factored and nothing is raised to a coefficient's power.
+"""
+
+from exactloss.reals.arb import Q, Z, pair_products, product
+
+Terms = dict[Z, Q]
+
+# Up to here, trying every pair costs less than building trees.
+_FEW_TERMS = 24
+
+
+def add_term(terms: Terms, integer: Z, coefficient: Q) -> None:
+    """Add coefficient·log(integer), keeping no term that is zero."""
+    if integer != 1 and (total := terms.pop(integer, 0) + coefficient):
+        terms[integer] = total
+
+
+def vanishes(terms: Terms) -> bool:
+    """True if the sum is exactly zero."""
+    pending = [terms]
+    while pending:
+        part = pending.pop()
+        halves = _split(part) if len(part) > _FEW_TERMS else None
+        if halves:
+            pending += halves
+        elif _over_coprime_basis(part):
+            return False
+    return True
+
+
+def _over_coprime_basis(terms: Terms) -> Terms:
+    basis: Terms = {}
+    pending = list(terms.items())
+    while pending:
+        a, c = pending.pop()
+        if a == 1 or not c:
+            continue
+        for b in basis:
+            if (common := a.gcd(b)) != 1:
+                d = basis.pop(b)
+                (a, i), (b, j) = _remove(a, common), _remove(b, common)
+                pending += [(a, c), (b, d), (common, c * i + d * j)]
+                break
+        else:
+            basis[a] = c
+    return basis
+
+
+def _remove(a: Z, divisor: Z) -> tuple[Z, int]:
+    """(a / divisor^n, n) for the largest possible n, in about log n divisions."""
+    quotient, remainder = divmod(a, divisor)
+    if remainder:
+        return a, 0
+    rest, squares = _remove(quotient, divisor * divisor)
+    quotient, remainder = divmod(rest, divisor)
+    return (rest, 2 * squares + 1) if remainder else (quotient, 2 * squares + 2)
+
+
+def _split(terms: Terms) -> list[Terms] | None:
+    """Two sums over disjoint sets of primes, both of which must vanish if the whole does.
+
+    One takes the primes of the first few terms. If even the first term holds every prime, there is
+    no such split, but then a coprime basis is small.
+    """
+    integers = list(terms)
+    count = len(integers)
+    while count > 1:
+        count = max(count // 4, 1)
+        inside: Terms = {}
+        outside: Terms = {}
+        separates = False
+        for a, remainder in zip(
+            integers, _remainders(product(integers[:count]), integers), strict=True
+        ):
+            rest, common = a, a.gcd(remainder)
+            while common != 1:
+                rest //= common
+                common = rest.gcd(common * common)
+            separates |= rest != 1
+            add_term(inside, a // rest, terms[a])
+            add_term(outside, rest, terms[a])
+        if separates:
+            return [inside, outside]
+    return None
+
+
+def _remainders(dividend: Z, divisors: list[Z]) -> list[Z]:
+    if len(divisors) == 1:
+        return [dividend % divisors[0]]
+    above = _remainders(dividend, pair_products(divisors))
+    return [above[i // 2] % divisor for i, divisor in enumerate(divisors)]

@@ -1,0 +1,161 @@
+"""Sums of rational multiples of logarithms of rationals: enclosure, cancellation and exact sign."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exactloss.reals.arb import Ball, Q, Z, key, product, to_q
+from exactloss.reals.coprime import Terms, add_term, vanishes
+
+
+class Product(NamedTuple):
+    """coefficient·log ∏ x, or with `complement` ∏ (1 − x), over float64 x: all factors positive."""
+
+    coefficient: Q
+    values: NDArray[np.float64]
+    complement: bool
+
+    def enclose(self) -> Ball:
+        values = self.values.tolist()
+        one = Ball(1)
+        factors = map(one.__sub__ if self.complement else Ball, values)
+        return math.prod(factors, start=one).log() * self.coefficient
+
+    def odd_parts(self) -> tuple[list[int], int]:
+        """Odd integers, and the power of two that turns their product into the factors'."""
+        fractions, exponents = np.frexp(self.values)
+        mantissas = np.ldexp(fractions, 53).astype(np.int64)
+        zeros = np.frexp(mantissas & -mantissas)[1] - 1
+        odd, shifts = (mantissas >> zeros).tolist(), 53 - exponents - zeros
+        if self.complement:
+            odd = [(1 << shift) - m for m, shift in zip(odd, shifts.tolist(), strict=True)]
+        return odd, -int(shifts.sum(dtype=np.int64))
+
+
+@dataclass
+class Logs:
+    """Σ c·log r over `terms`, plus the `products`.
+
+    A `termwise` sum is never multiplied out. The theorems compare such a sum with a likelihood, and
+    would otherwise compare the likelihood with itself.
+    """
+
+    terms: list[tuple[Q, Q]] = field(default_factory=list)
+    products: list[Product] = field(default_factory=list)
+    termwise: bool = False
+
+    def __len__(self) -> int:
+        return len(self.terms) + sum(len(each.values) for each in self.products)
+
+    def add(self, other: "Logs", factor: Q) -> None:
+        self.terms += [(c * factor, r) for c, r in other.terms]
+        self.products += [p._replace(coefficient=p.coefficient * factor) for p in other.products]
+        self.termwise |= other.termwise
+
+    def enclose(self) -> Ball:
+        total = sum((each.enclose() for each in self.products), Ball(0))
+        for c, r in self.terms:
+            # Just below 1, rounding r itself would lose the logarithm's leading digits.
+            total += (Ball(r - 1).log1p() if 2 * r > 1 else Ball(r).log()) * c
+        return total
+
+    def expanded(self) -> Iterator[tuple[Q, Q]]:
+        """Every (c, r), those of the products too."""
+        yield from self.terms
+        for c, values, complement in self.products:
+            for x in map(to_q, values.tolist()):
+                yield c, 1 - x if complement else x
+
+    def cancelled(self) -> "Logs":
+        """The same sum with equal terms merged."""
+        merged: dict[tuple[Z, Z], Q] = {}
+        for c, r in self.terms:
+            name = key(r)
+            merged[name] = merged.get(name, 0) + c
+        terms = [(c, Q(*r)) for r, c in merged.items() if c and r != (1, 1)]
+        return Logs(terms, list(_cancel_products(self.products)), self.termwise)
+
+    def twos(self) -> Q:
+        """The coefficient of log 2 when the sum is written over primes."""
+        return self._over_integers()[1]
+
+    def _over_integers(self) -> tuple[list[tuple[Q, list[Any]]], Q]:
+        """(coefficient, odd integers) groups, and the coefficient of log 2."""
+        groups, twos = [], Q(0)
+        terms: Terms = {}
+        for c, r in self.terms:
+            for integer, signed in ((r.p, c), (r.q, -c)):
+                zeros = (integer & -integer).bit_length() - 1
+                twos += signed * zeros
+                add_term(terms, integer >> zeros, signed)
+        for each in self.products:
+            odd, power = each.odd_parts()
+            groups.append((each.coefficient, odd))
+            twos += each.coefficient * power
+        return groups + [(c, [integer]) for integer, c in terms.items()], twos
+
+    def exact_sign(self) -> int | None:
+        """0 if the sum is zero. Otherwise its sign, or None if only precision can tell."""
+        groups, twos = self._over_integers()
+        if not self.termwise:
+            groups = _multiplied_out(groups)
+        terms: Terms = {}
+        for c, integers in [*groups, (twos, [2])]:
+            for integer in integers:
+                add_term(terms, Z(integer), c)
+        if not self.termwise and (sign := _compare_powers(terms)) is not None:
+            return sign
+        return 0 if vanishes(terms) else None
+
+
+def _cancel_products(products: Iterable[Product]) -> Iterator[Product]:
+    alike: dict[tuple[tuple[Z, Z], bool], tuple[list[Any], list[Any]]]
+    alike = defaultdict(lambda: ([np.empty(0)], [np.empty(0)]))
+    for c, values, complement in products:
+        if complement:
+            # 1 − x is a float when x ≥ 1/2, and then it can cancel against a plain factor.
+            large = values >= 0.5
+            alike[key(abs(c)), False][c < 0].append(1 - values[large])
+            values = values[~large]
+        alike[key(abs(c)), complement][c < 0].append(values)
+    for (size, complement), sides in alike.items():
+        above, below = (np.sort(np.concatenate(side)) for side in sides)
+        if np.array_equal(above, below):
+            continue
+        both = np.concatenate([above, below])
+        order = np.argsort(both, kind="stable")  # one merge of two sorted runs
+        values = both[order]
+        starts = np.flatnonzero(np.diff(values, prepend=-1))
+        counts = np.add.reduceat(np.where(order < len(above), 1, -1), starts)
+        values = values[starts]
+        counts[values == (0 if complement else 1)] = 0
+        for count in np.unique(counts[counts != 0]).tolist():
+            yield Product(Q(*size) * count, values[counts == count], complement)
+
+
+def _multiplied_out(groups: list[tuple[Q, list[Any]]]) -> list[tuple[Q, list[Any]]]:
+    by_coefficient = defaultdict(list)
+    for c, integers in groups:
+        by_coefficient[key(c)].extend(integers)
+    return [(Q(*c), [product(integers)]) for c, integers in by_coefficient.items()]
+
+
+def _compare_powers(terms: Terms) -> int | None:
+    """The sign from ∏ aᵢ^kᵢ on each side, if the coefficients are in a small whole ratio."""
+    unit = Q(0)
+    for c in terms.values():
+        unit = unit.gcd(c)
+        if unit.height_bits() > c.height_bits() + 64:
+            return None
+    powers = {a: int((c / unit).p) for a, c in terms.items()}
+    size = sum(a.bit_length() for a in powers)
+    if sum(a.bit_length() * abs(k) for a, k in powers.items()) > 8 * size + 2**16:
+        return None
+    above = product(a**k for a, k in powers.items() if k > 0)
+    below = product(a**-k for a, k in powers.items() if k < 0)
+    return int(above > below) - int(above < below)

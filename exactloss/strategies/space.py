@@ -1,0 +1,106 @@
+"""The instances of a statement: one value for each of its variables, over shared labels."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from exactloss.errors import InvalidInput
+from exactloss.strategies import draws, listings
+from exactloss.strategies.draws import Choose
+from exactloss.strategies.kinds import (
+    BIJECTION,
+    CLASSIFIER,
+    DISTRIBUTION,
+    LABEL,
+    SAMPLE,
+    Grid,
+    Kind,
+    shorter,
+)
+from exactloss.strategies.listings import Listing
+
+DEFAULT_SIZE, DEFAULT_LABELS = 8, 4
+MOST_ROWS, MOST_LABELS = 1000, 100
+
+
+class Instance(NamedTuple):
+    """Values by name, and how many labels and inputs they range over."""
+
+    values: dict[str, Any]
+    labels: int
+    inputs: int
+
+
+def require_count(name: str, value: Any, most: int) -> None:
+    """Refuse a setting unless it is an integer from 1 to `most`."""
+    if type(value) is not int or not 1 <= value <= most:
+        raise InvalidInput(f"{name} must be an integer from 1 to {most:,}")
+
+
+class Space:
+    """Named variables, each of a kind."""
+
+    def __init__(self, kinds: Mapping[str, Kind]) -> None:
+        self.kinds = dict(kinds)
+        # Samples are drawn first, so that a second classifier can be made to tie on one.
+        self._order = sorted(self.kinds.items(), key=lambda item: item[1] is not SAMPLE)
+
+    def named(self, *kinds: Kind) -> list[str]:
+        """The variables that are of one of these kinds."""
+        return [name for name, kind in self.kinds.items() if kind in kinds]
+
+    def draw(self, choose: Choose, size: int, labels: int) -> Instance:
+        """A random instance with samples of up to `size` rows, on up to `labels` labels."""
+        scene = draws.scene(choose, size, labels)
+        values = dict.fromkeys(self.kinds)
+        earlier: dict[Kind, Any] = {}
+        for name, kind in self._order:
+            values[name] = kind.draw(scene, earlier)
+            earlier.setdefault(kind, values[name])
+        return Instance(values, scene.labels, scene.inputs)
+
+    def every(self, size: int, labels: int, denominator: int) -> Listing:
+        """Every instance with up to `size` rows and inputs, `labels` labels and `denominator`."""
+        has_inputs = self.named(CLASSIFIER, SAMPLE)
+        has_labels = has_inputs or self.named(DISTRIBUTION, LABEL, BIJECTION)
+        return listings.chain(
+            [
+                self._block(Grid(k, inputs, size, denominator))
+                for k in range(1, labels + 1 if has_labels else 2)
+                for inputs in range(1, size + 1 if has_inputs else 2)
+            ]
+        )
+
+    def _block(self, grid: Grid) -> Listing:
+        tuples = listings.product([kind.every(grid) for kind in self.kinds.values()])
+        return tuples.map(
+            lambda row: Instance(dict(zip(self.kinds, row, strict=True)), grid.labels, grid.inputs)
+        )
+
+    def simpler(self, instance: Instance) -> Iterator[Instance]:
+        """Instances that may be simpler, boldest first."""
+        values, labels, inputs = instance
+        for gone in range(inputs if inputs > 1 else 0):
+            renaming = {x: x - (x > gone) for x in range(inputs) if x != gone}
+            yield Instance(self._with_inputs(values, renaming), labels, inputs - 1)
+        for gone in reversed(range(labels if labels > 1 else 0)):
+            merged = {name: self.kinds[name].without_label(v, gone) for name, v in values.items()}
+            yield Instance(merged, labels - 1, inputs)
+        for name, kind in self.kinds.items():
+            # Variables of one kind also change together, which is how a tie stays a tie.
+            peers = self.named(kind)
+            for value in kind.simpler(values[name]):
+                yield instance._replace(values=values | {name: value})
+                if len(peers) > 1:
+                    yield instance._replace(values=values | dict.fromkeys(peers, value))
+
+    def fewer_rows(self, instance: Instance) -> Iterator[Instance]:
+        """Instances that only leave rows out, so that what remains is still the user's data."""
+        samples = self.named(SAMPLE)
+        for name in samples:
+            for rows in shorter(instance.values[name]):
+                values = instance.values | {name: rows}
+                used = {x: x for sample in samples for x, _ in values[sample]}
+                yield instance._replace(values=self._with_inputs(values, used))
+
+    def _with_inputs(self, values: dict[str, Any], renaming: dict[int, int]) -> dict[str, Any]:
+        return {name: self.kinds[name].with_inputs(v, renaming) for name, v in values.items()}

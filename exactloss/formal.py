@@ -9,7 +9,9 @@ one logarithm a row and never forms the likelihood, so that comparing the two te
 
 import math
 from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, Mapping, Set
+from contextlib import suppress
 from fractions import Fraction
+from itertools import chain
 from typing import Any, Self
 
 from exactloss.errors import InvalidInput, InvalidRow
@@ -156,28 +158,24 @@ class Classifier(Mapping[Any, PMF]):
 
 def surprisal(q: Any) -> Loss:
     """∞ at q = 0, and otherwise max(0, −log₂ q), for q in [0, ∞]."""
-    if type(q) is not Fraction and extended(q) == math.inf:
-        return Loss.rational(_ZERO, "bits")
+    with suppress(InvalidInput):  # `rational` raises it again below, and names the argument
+        if extended(q) == math.inf:
+            return Loss.rational(_ZERO, "bits")
     value = rational(q, "q")
-    if value.numerator < 0:
+    if value < 0:
         raise InvalidInput(f"q: surprisal is defined on [0, inf], and got {show(value)}")
-    if not value:
-        return Loss.infinity("bits")
-    if value.numerator >= value.denominator:
-        return Loss.rational(_ZERO, "bits")
-    return Loss.sum_of_logs([(-_ONE, value)], "bits")
+    return _surprisals([(_ONE, value)])
 
 
 def cross_entropy(p: PMF, q: PMF) -> Loss:
     """H(p, q) = Σₐ p(a)·surprisal(q(a))."""
-    p, q = _pmf(p), _pmf(q)
-    return total([surprisal(q(a)) * mass for a, mass in p.items()])
+    return _surprisals(_cross_terms(_pmf(p), _pmf(q)))
 
 
 def cross_entropy_loss(f: Model, D: Sample) -> Loss:
     """(Σₙ H(δ_yₙ, f(xₙ))) / N, which is 0 for an empty sample."""
-    rows = [cross_entropy(PMF.pure(y), q) for q, y in _predictions(f, D)]
-    return divide(total(rows), len(rows))
+    rows = [_cross_terms(PMF.pure(y), q) for q, y in _predictions(f, D)]
+    return divide(_surprisals(chain.from_iterable(rows)), len(rows))
 
 
 def observed(f: Model, D: Sample) -> list[Fraction]:
@@ -265,6 +263,18 @@ def total(values: Iterable[Loss], unit: str = "bits") -> Loss:
     return sum(terms[1:], terms[0]) if terms else Loss.rational(_ZERO, unit)
 
 
+def _cross_terms(p: PMF, q: PMF) -> list[tuple[Fraction, Fraction]]:
+    return [(mass, q(a)) for a, mass in p.items()]
+
+
+def _surprisals(terms: Iterable[tuple[Fraction, Fraction]]) -> Loss:
+    """Σ c·surprisal(q) over pairs (c, q), with one logarithm for each."""
+    counted = [(c, q) for c, q in terms if c]  # 0·∞ = 0
+    if not all(q for _, q in counted):
+        return Loss.infinity("bits")
+    return Loss.sum_of_logs([(-c, q) for c, q in counted if q.numerator < q.denominator], "bits")
+
+
 def _total_logarithm(x: Any, unit: str) -> Loss:
     value = abs(rational(x, "x"))
     return Loss.sum_of_logs([(_ONE, value)] if value else [], unit)
@@ -303,28 +313,30 @@ def _pmf(p: Any) -> PMF:
     return p if type(p) is PMF else PMF(p)
 
 
-def _predictions(f: Model, D: Sample) -> Iterator[tuple[PMF, Any]]:
+def _predictions(f: Model, D: Sample) -> list[tuple[PMF, Any]]:
     """Each row's distribution f(x), with its label."""
     if not callable(f) and not isinstance(f, Mapping):
         raise InvalidInput(
             f"f: expected a callable or a mapping from inputs to PMFs, and got a {type(f).__name__}"
         )
-    if not isinstance(D, Iterable):
+    if not hasattr(D, "__iter__"):
         raise InvalidInput(f"D: expected a sequence of (x, y) pairs, and got a {type(D).__name__}")
-    predict, is_table = f if callable(f) else f.__getitem__, isinstance(f, Mapping)
+    predict = f if callable(f) else f.__getitem__
+    predictions = []
     for n, row in enumerate(D):
         try:
             x, y = row
         except (TypeError, ValueError):
             raise InvalidRow("D", n, "expected a pair (x, y)") from None
         try:
-            yield _pmf(predict(x)), y
+            predictions.append((_pmf(predict(x)), y))
         except InvalidInput as error:
             raise InvalidRow("D", n, f"f({x!r}) is not a distribution: {error}") from None
         except (KeyError, TypeError):
-            if not is_table:
+            if not isinstance(f, Mapping):
                 raise
             raise InvalidRow("D", n, f"f has no entry for the input {x!r}") from None
+    return predictions
 
 
 def _literal(q: Fraction) -> str:

@@ -40,6 +40,10 @@ __all__ = [
 
 T = TypeVar("T")
 
+# Hypothesis mixes integers from 100 up, found in whatever source files are loaded, into its draws.
+# Choosing in small digits keeps what a seed gives independent of those files.
+_WIDEST_CHOICE = 64
+
 
 def probabilities() -> SearchStrategy[Fraction]:
     """Fractions in [0, 1]."""
@@ -93,7 +97,14 @@ def from_choices(build: Callable[[Choose], T]) -> SearchStrategy[T]:
 
     @st.composite
     def values(draw: DrawFn) -> T:
-        return build(lambda n: draw(below(n)))
+        def choose(n: int) -> int:
+            number, place = 0, 1
+            while place < n:
+                number += place * draw(below(min(-(-n // place), _WIDEST_CHOICE)))
+                place *= _WIDEST_CHOICE
+            return number % n
+
+        return build(choose)
 
     return values()
 

@@ -5,10 +5,11 @@ Hypothesis supplies it when shrinking is wanted and `random` when speed is, so b
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from random import Random
 from typing import TypeVar
 
 from exactloss.formal import PMF, Classifier
@@ -34,6 +35,12 @@ class Scene:
     size: int
     # Decided once an instance. Drawn for each entry, a zero would be in nearly every long sample.
     zeros: bool
+
+
+def seeded(seed: str) -> Choose:
+    """Uniform choices from a generator of their own, at half the cost of `randrange`."""
+    bits = Random(seed).getrandbits
+    return lambda n: bits(n.bit_length() + 16) % n
 
 
 def pick(choose: Choose, options: Sequence[T]) -> T:
@@ -80,7 +87,7 @@ def extended_real(choose: Choose) -> Fraction | float:
 def sample(scene: Scene) -> Rows:
     """Pairs (x, y). Half the time an input keeps one label, which leaves room for exact ties."""
     choose = scene.choose
-    length = 0 if choose(10) == 9 else 1 + choose(scene.size)
+    length = 1 + choose(scene.size) if choose(10) else 0
     cells = [divmod(choose(scene.inputs * scene.labels), scene.labels) for _ in range(length)]
     if choose(2):
         return tuple(cells)
@@ -126,10 +133,16 @@ def related_pmf(scene: Scene, p: PMF) -> PMF:
 def _nudged(scene: Scene, p: PMF) -> PMF:
     """`p` with a sliver of its mass moved onto one label."""
     scale, target = pick(scene.choose, SCALES), scene.choose(scene.labels)
-    whole = math.lcm(*(q.denominator for _, q in p.items()))
-    weights = [q.numerator * (whole // q.denominator) * (scale - 1) for _, q in p.items()]
-    weights[target] += whole
-    return PMF.normalize(weights)
+    weights = _weights(p)
+    whole = sum(weights)
+    return PMF.normalize([w * (scale - 1) + whole * (a == target) for a, w in enumerate(weights)])
+
+
+def _weights(p: PMF) -> list[int]:
+    """Integers in proportion to `p`. They are many times quicker to work with than fractions."""
+    ratios = [q.as_integer_ratio() for _, q in p.items()]
+    whole = math.lcm(*(denominator for _, denominator in ratios))
+    return [numerator * (whole // denominator) for numerator, denominator in ratios]
 
 
 def classifier(scene: Scene) -> Classifier:
@@ -159,23 +172,28 @@ def _tied(f: Classifier, rows: Rows) -> Classifier:
     seen: dict[int, set[int]] = defaultdict(set)
     for x, y in rows:
         seen[x].add(y)
-    mass = {x: sum(f(x)(y) for y in seen[x]) for x in seen if len(seen[x]) < len(f(x))}
-    raised = min(mass, key=mass.__getitem__, default=None)
-    if raised is None or len(mass) == 1 or mass[raised] == 1:
+    free = {x: _weights(f(x)) for x in seen if len(seen[x]) < len(f(x))}
+    if len(free) < 2:
         return f
-    repeats = Counter(x for x, _ in rows if x in mass)
-    a, b = repeats[raised], repeats.total() - repeats[raised]
+    # The unobserved share of each input's mass, as 1/share rounded up. The raised one has the most.
+    spare = {x: sum(w for y, w in enumerate(free[x]) if y not in seen[x]) for x in free}
+    tightness = {x: -(-sum(free[x]) // spare[x]) for x in free if spare[x]}
+    if not tightness:
+        return f
+    raised = min(tightness, key=tightness.__getitem__)
+    a = sum(x == raised for x, _ in rows)
+    b = sum(x in free for x, _ in rows) - a
     # With t = 1 + 1/k, Bernoulli's inequality gives tᵇ ≤ 1/(1 − b/k), so the raised mass stays ≤ 1.
-    k = math.ceil(b / (1 - mass[raised]))
+    k = b * tightness[raised]
     if k > LARGEST_TIE_BASE:
         return f
-    up, down = Fraction(k + 1, k) ** b, Fraction(k, k + 1) ** a
-    changed = {x: _rescaled(f(x), seen[x], up if x == raised else down) for x in mass}
+    up, down = ((k + 1) ** b, k**b), (k**a, (k + 1) ** a)
+    changed = {x: _rescaled(free[x], seen[x], *(up if x == raised else down)) for x in free}
     return Classifier({**f, **changed})
 
 
-def _rescaled(p: PMF, seen: set[int], factor: Fraction) -> PMF:
-    """`p` with the labels in `seen` multiplied by `factor`, and the rest shared by the others."""
-    scaled = {y: p(y) * factor for y in seen}
-    share = (1 - sum(scaled.values())) / Fraction(len(p) - len(seen))
-    return PMF([scaled.get(y, share) for y in p])
+def _rescaled(weights: list[int], seen: set[int], above: int, below: int) -> PMF:
+    """The labels in `seen` multiplied by above/below, and the rest of the mass shared equally."""
+    rest = sum(weights) * below - sum(weights[y] for y in seen) * above
+    others = len(weights) - len(seen)
+    return PMF.normalize([w * above * others if y in seen else rest for y, w in enumerate(weights)])

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from exactloss.formal import PMF, Classifier, likelihood, observed
+from exactloss.formal import PMF, Classifier, observed
+from exactloss.reals.arb import product
 from exactloss.strategies.draws import Rows
 from exactloss.strategies.kinds import (
     BIJECTION,
@@ -63,15 +64,17 @@ def _of_loss(f: Classifier, D: Rows) -> Iterator[str]:
 
 
 def _of_two_losses(f: Classifier, g: Classifier, D: Rows) -> Iterator[str]:
-    of_f, of_g = likelihood(f, D), likelihood(g, D)
-    a, b = of_f.numerator * of_g.denominator, of_g.numerator * of_f.denominator
+    of_f, of_g = observed(f, D), observed(g, D)
+    # The two likelihoods, over a common denominator.
+    a = product(p.numerator * q.denominator for p, q in zip(of_f, of_g, strict=True))
+    b = product(q.numerator * p.denominator for p, q in zip(of_f, of_g, strict=True))
     if not a or not b:
         yield ONE_INFINITE if a or b else BOTH_INFINITE
     elif a != b:
         yield LESS if a > b else GREATER
         if abs(a - b) << _NEAR_BITS < a:
             yield NEAR_TIE
-    elif D and set(observed(f, D)).isdisjoint(observed(g, D)):
+    elif D and set(of_f).isdisjoint(of_g):
         yield TIE
 
 

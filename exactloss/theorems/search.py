@@ -13,7 +13,7 @@ from random import Random
 from typing import NamedTuple
 
 from exactloss.errors import InvalidInput
-from exactloss.strategies import from_choices
+from exactloss.strategies import draws, from_choices
 from exactloss.strategies.listings import Listing
 from exactloss.strategies.space import Instance
 from exactloss.theorems.trial import Outcome, Tally, Trial
@@ -38,7 +38,7 @@ def seeded(trial: Trial, count: int, seed: int, size: int, labels: int) -> Batch
     """Random instances. A batch has its own generator, so the number of cores changes nothing."""
 
     def make(indices: range) -> Iterator[Instance]:
-        choose = Random(f"{seed}/{indices.start}").randrange
+        choose = draws.seeded(f"{seed}/{indices.start}")
         return (trial.theorem.instances.draw(choose, size, labels) for _ in indices)
 
     return Batches(count, make)

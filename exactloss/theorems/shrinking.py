@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
-from random import Random
 
+from exactloss.strategies import draws
 from exactloss.strategies.kinds import SAMPLE
 from exactloss.strategies.space import Instance
 from exactloss.theorems.scripts import literal
@@ -18,7 +18,7 @@ SMALL_DRAWS, SMALL_SIZE, SMALL_LABELS, RESTARTS = 1000, 4, 2, 6
 
 def smallest(trial: Trial, failure: Instance, outcome: Outcome) -> Instance:
     """A minimal instance that fails like this one, with no more rows or labels."""
-    space, choose = trial.theorem.instances, Random(0).randrange
+    space, choose = trial.theorem.instances, draws.seeded("small")
     best = _descend(trial, failure, outcome, space.simpler)
     small = (space.draw(choose, SMALL_SIZE, SMALL_LABELS) for _ in range(SMALL_DRAWS))
     starts = (

@@ -1,0 +1,211 @@
+"""Modes, evidence, dropped hypotheses, and how failures are reported."""
+
+import os
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from exactloss.errors import InvalidInput, Undecided
+from exactloss.formal import PMF, likelihood
+from exactloss.formal import cross_entropy_loss as loss
+from exactloss.theorems import NONEMPTY, SAMPLE, check, conjecture, iff, implies
+
+ORDERING = "crossEntropyLoss_le_iff"
+MODES = ["mixed", "hypothesis", "bulk", "exhaustive"]
+
+
+def replayed(result, **names):
+    """Run a printed script, and return its variables."""
+    exec(result.counterexample, names)
+    return names
+
+
+@conjecture
+def loss_is_at_most_one(f, D):
+    return loss(f, D) <= 1 or likelihood(f, D) == 0
+
+
+@conjecture
+def divides_by_the_size(f, D):
+    return loss(f, D) / len(D) >= 0
+
+
+# They are meant to fail, so pytest must not collect them.
+loss_is_at_most_one.__test__ = divides_by_the_size.__test__ = False
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_counterexample_is_minimal_and_runs(mode):
+    result = check(loss_is_at_most_one, mode=mode, seed=7)
+    assert result.status == "refuted" and not result
+    assert result.seed == (None if mode == "exhaustive" else 7)
+    assert mode == "exhaustive" or "seed 7" in str(result)
+    names = replayed(result)
+    ((x, y),) = names["D"]
+    assert len(names["f"]) == 1 and len(names["f"](x)) == 2
+    assert names["f"](x)(y) == Fraction(1, 3)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_raising_is_an_error_with_its_instance(mode):
+    result = check(divides_by_the_size, mode=mode)
+    assert result.status == "error"
+    assert "raised ZeroDivisionError" in result.reason and "test_runner.py, line" in result.reason
+    assert "\nD = ()\n" in str(result)
+    with pytest.raises(ZeroDivisionError):
+        replayed(result)
+
+
+def test_an_error_in_a_hypothesis_replays_that_hypothesis():
+    @conjecture(hypotheses={"first": lambda D: D[0][1] == 0})
+    def local(D):
+        return True
+
+    result = check(local)
+    assert result.status == "error"
+    with pytest.raises(IndexError):
+        replayed(result, local=local)
+
+
+@pytest.mark.parametrize("answer", [None, 0, 1, "yes", np.array([True, True])], ids=repr)
+def test_an_answer_that_is_no_truth_value_is_an_error(answer):
+    assert check(conjecture(lambda y: answer), mode="bulk").status == "error"
+    assert check(conjecture(lambda y: iff(answer, answer)), mode="bulk").status == "error"
+
+
+def test_a_numpy_truth_value_is_an_answer():
+    assert check(conjecture(lambda y: np.int64(y) >= 0), examples=20).passed
+
+
+def test_a_failure_that_does_not_repeat_is_no_refutation():
+    answers = iter([False])
+    result = check(conjecture(lambda p: next(answers, True)))
+    assert result.status == "error" and "not deterministic" in result.reason
+
+
+def test_a_late_failure_is_the_same_on_any_number_of_workers():
+    @conjecture(n=range(1500))
+    def rare(n):
+        return n != 1234
+
+    one, two = (check(rare, mode="bulk", examples=20_000, workers=n) for n in (1, 2))
+    assert one == two and one.instances > 800 and "n = 1234\n" in one.counterexample
+
+
+def test_bulk_mode_runs_in_other_processes():
+    parent = os.getpid()
+    elsewhere = conjecture(cases={"worker": lambda: os.getpid() != parent})(lambda y: True)
+    assert check(elsewhere, mode="bulk", examples=1000, workers=2).cases == {"worker": 1000}
+
+
+def test_a_worker_that_dies_is_reported():
+    parent = os.getpid()
+    with pytest.raises(InvalidInput, match="a worker process died"):
+        check(conjecture(lambda y: os.getpid() == parent or os._exit(1)), mode="bulk", workers=2)
+
+
+@pytest.mark.parametrize(("mode", "examples"), [("bulk", 900), ("hypothesis", 60), ("mixed", 99)])
+def test_the_seed_decides_the_run(mode, examples):
+    seen = []
+    options = {"mode": mode, "examples": examples, "progress": lambda *pair: seen.append(pair)}
+    first = check(ORDERING, seed=1, workers=1, **options)
+    assert first.instances == examples > first.met_hypotheses
+    assert seen[-1] == (examples, examples) and seen == sorted(seen)
+    assert first == check(ORDERING, seed=1, workers=2, **options)
+    assert first.cases != check(ORDERING, seed=2, **options).cases
+
+
+def test_a_run_that_misses_a_case_is_inconclusive():
+    result = check(ORDERING, examples=2)
+    assert result.status == "inconclusive" and "never reached" in str(result)
+    assert result.missed == [case for case, count in result.cases.items() if not count] != []
+    coarse = check(ORDERING, mode="exhaustive", denominator=2)
+    assert (coarse.status, coarse.missed) == ("inconclusive", ["tie without equal terms"])
+
+
+@pytest.mark.parametrize(
+    ("statement", "reason"),
+    [
+        (conjecture(hypotheses={"never": lambda: False})(lambda y: False), "no instance met"),
+        (conjecture(lambda y: implies(y < 0, False)), "never reached: premise true"),
+        (conjecture(lambda y: iff(y >= 0, y > -1)), "never reached: both sides false"),
+        (conjecture(cases={"huge": lambda y: y > 99})(lambda y: True), "never reached: huge"),
+    ],
+)
+def test_a_vacuous_pass_is_inconclusive(statement, reason):
+    result = check(statement, examples=100)
+    assert result.status == "inconclusive" and reason in result.reason
+
+
+def test_an_undecided_instance_is_no_pass():
+    @conjecture
+    def hard(y):
+        if y == 1:
+            raise Undecided("out of precision")
+        return True
+
+    result = check(hard, examples=100)
+    assert result.status == "inconclusive" and result.undecided > 0
+
+
+def test_cases_that_a_hypothesis_may_rule_out_are_not_required():
+    own = conjecture(hypotheses={"long": lambda rows: len(rows) > 1}, rows=SAMPLE)
+    assert check(own(lambda rows: len(rows) > 0), examples=100).passed
+    known = conjecture(hypotheses=[NONEMPTY])(lambda D: len(D) > 0)
+    assert check(known, examples=100).passed
+    assert check(known, examples=100, size=1).missed == ["repeated input"]
+
+
+def test_dropping_a_needed_hypothesis_finds_log_zero():
+    result = check("crossEntropyLoss_eq_neg_logb_prod", drop="nonzero")
+    names = replayed(result)
+    ((x, y),) = names["D"]
+    assert result.status == "refuted" and names["f"](x) == PMF.pure(1 - y)
+
+
+@pytest.mark.parametrize("name", ["crossEntropyLoss_eq_top_iff", ORDERING])
+@pytest.mark.parametrize("spelling", ["nonempty", "N ≠ 0", "N!=0"])
+def test_dropping_an_idle_hypothesis_finds_nothing(name, spelling):
+    result = check(name, drop=spelling, mode="bulk", examples=300)
+    assert result.passed and result.cases["N = 0"] > 0
+    assert "N ≠ 0 (nonempty): no counterexample found" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("cross_entropy_loss_le_if", {}, "near matches: crossEntropyLoss_le_iff, "),
+        ("klDiv", {}, "near matches: .*toReal_klDiv_toMeasure"),
+        ("zzz", {}, "the names are: crossEntropyLoss_eq, "),
+        (len, {}, "marked with @conjecture"),
+        (ORDERING, {"drop": "nonzero"}, r"the choices are nonempty \(N ≠ 0\)"),
+        (ORDERING, {"examples": 0}, "examples must be an integer from 1"),
+        (ORDERING, {"seed": "1"}, "seed must be"),
+        (ORDERING, {"mode": "all"}, "mode must be one of"),
+        (ORDERING, {"denominator": 3}, "only the exhaustive mode"),
+        (ORDERING, {"mode": "exhaustive", "examples": 5}, "takes no examples"),
+        (ORDERING, {"mode": "exhaustive", "size": 20}, "more than 1,000,000,000 instances"),
+        (ORDERING, {"mode": "exhaustive", "denominator": 10**9}, "too many distributions"),
+    ],
+)
+def test_bad_settings_are_refused(name, options, message):
+    with pytest.raises(InvalidInput, match=message):
+        check(name, **options)
+
+
+@pytest.mark.parametrize(
+    ("declare", "message"),
+    [
+        (lambda: conjecture(lambda model: True), "what does model range over"),
+        (lambda: conjecture(lambda: True), "no variables"),
+        (lambda: conjecture(eps=[1])(lambda f: True), "has no variable eps"),
+        (lambda: conjecture(eps=[])(lambda eps: True), "a list of values"),
+        (lambda: conjecture(hypotheses={"h": lambda g: True})(lambda f: True), "'h' takes g"),
+        (lambda: conjecture(hypotheses=lambda f: True), "give each a name"),
+        (lambda: conjecture("text"), "goes on a function"),
+    ],
+)
+def test_a_bad_declaration_is_refused(declare, message):
+    with pytest.raises(InvalidInput, match=message):
+        declare()

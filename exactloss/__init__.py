@@ -1,3 +1,60 @@
 """Exact cross-entropy: every number and comparison is right, or the call raises."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from exactloss.errors import InputChanged, InvalidInput, Undecided
+
+if TYPE_CHECKING:
+    from exactloss.auditing import Convention, Finding, Report, audit
+    from exactloss.losses import (
+        Accumulator,
+        RowLosses,
+        likelihood,
+        log_loss,
+        log_loss_grad,
+        nll_loss,
+        sigmoid_cross_entropy,
+        sigmoid_cross_entropy_grad,
+        softmax_cross_entropy,
+        softmax_cross_entropy_grad,
+    )
+    from exactloss.reals.loss import Loss
+
 __version__ = "0.1.0"
+__all__ = [
+    "Accumulator",
+    "Convention",
+    "Finding",
+    "InputChanged",
+    "InvalidInput",
+    "Loss",
+    "Report",
+    "RowLosses",
+    "Undecided",
+    "audit",
+    "likelihood",
+    "log_loss",
+    "log_loss_grad",
+    "nll_loss",
+    "sigmoid_cross_entropy",
+    "sigmoid_cross_entropy_grad",
+    "softmax_cross_entropy",
+    "softmax_cross_entropy_grad",
+]
+_SUBMODULES = ("files", "formal", "strategies", "testing", "theorems")
+
+
+def __getattr__(name: str) -> Any:
+    """Import each part on first use, so that `import exactloss` and `--help` are instant."""
+    if name in _SUBMODULES:
+        return import_module(f"exactloss.{name}")
+    if name in __all__:
+        for home in ("reals.loss", "losses", "auditing"):
+            if hasattr(module := import_module(f"exactloss.{home}"), name):
+                return globals().setdefault(name, getattr(module, name))
+    raise AttributeError(f"module 'exactloss' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES]

@@ -1,6 +1,7 @@
 """Dispatch to a command, and turn errors into exit statuses."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -49,6 +50,8 @@ def _fail(message: str, status: int) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for symbols that its encoding lacks
     args = _parser(arguments).parse_args(arguments)
     try:
         status: int = args.run(args)

@@ -80,7 +80,9 @@ class Reduced:
         self.rational = form.rational
         self.tails = Tails(form.rows)
         logs = form.logs
-        self.logs = Logs(logs.terms + self.tails.constants, logs.products, logs.termwise).cancelled()
+        self.logs = Logs(
+            logs.terms + self.tails.constants, logs.products, logs.termwise
+        ).cancelled()
 
     def __len__(self) -> int:
         return len(self.logs) + len(self.tails)

@@ -13,7 +13,7 @@ from exactloss.numbers.formats import FLOAT64, format_of, narrowed
 from exactloss.numbers.rational import extended, rational, show
 from exactloss.numbers.rounding import Floats
 from exactloss.reals import decimals, export
-from exactloss.reals.arb import Ball, Q, ends, precision, to_fraction, to_q
+from exactloss.reals.arb import Ball, ends, precision, to_fraction, to_q
 from exactloss.reals.form import Form
 from exactloss.reals.logs import Logs
 from exactloss.reals.real import Real
@@ -30,7 +30,7 @@ class Batch(NamedTuple):
     """What a mean is made of: the sum over rows, their total weight, and how many count."""
 
     total: Real | float
-    weight: Q
+    weight: Real | None  # None if every row weighs 1
     rows: int
 
 
@@ -92,6 +92,10 @@ class Loss:
     def to(self, unit: str) -> "Loss":
         """The same amount of information in "nats" or "bits"."""
         return Loss(self._value, unit, self._batch)
+
+    def batch(self) -> Batch | None:
+        """The rows' total, for an `Accumulator`. Only an array function's result has one."""
+        return self._batch
 
     # Rounding
 

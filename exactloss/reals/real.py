@@ -160,17 +160,33 @@ class Real:
 
         `image` is that function on balls. `preimage` inverts it at a rational, if it can.
         """
-        for ball, exact in self.enclosures(bits):
-            with precision(max(SUM_BITS, bits + 64, int(ball.bits()) + 64)):
-                ball = image(ball)
-            if not ball.is_finite():
-                continue
-            low, high, exponent = ends(ball, bits)
-            first, last = grid.index(low, exponent), grid.index(high, exponent)
-            if first == last:
-                return first
-            if exact and last == first + 1:
-                boundary, on_boundary = grid.boundary(first)
-                if (point := preimage(boundary)) is not None:
-                    return (first, on_boundary, last)[(self - point).sign() + 1]
-        raise AssertionError("enclosures() ends by raising")
+
+        def side(boundary: Fraction) -> int | None:
+            point = preimage(boundary)
+            return None if point is None else (self - point).sign()
+
+        return settle(self.enclosures(bits), grid, bits, image, side)
+
+
+def settle(
+    enclosures: Iterable[tuple[Ball, bool]],
+    grid: Grid,
+    bits: int,
+    image: Callable[[Ball], Ball],
+    side: Callable[[Fraction], int | None],
+) -> int:
+    """The refinement loop. `side` is the exact test: the sign of the image less a boundary."""
+    for ball, exact in enclosures:
+        with precision(max(SUM_BITS, bits + 64, int(ball.bits()) + 64)):
+            ball = image(ball)
+        if not ball.is_finite():
+            continue
+        low, high, exponent = ends(ball, bits)
+        first, last = grid.index(low, exponent), grid.index(high, exponent)
+        if first == last:
+            return first
+        if exact and last == first + 1:
+            boundary, on_boundary = grid.boundary(first)
+            if (sign := side(boundary)) is not None:
+                return (first, on_boundary, last)[sign + 1]
+    give_up()

@@ -32,7 +32,7 @@ class Rows(NamedTuple):
     def enclose(self) -> Ball:
         total = Ball(0)
         for c, row in zip(self.coefficients, self.logits, strict=True):
-            (top, tied), *others = _distinct(row)
+            (top, tied), *others = distinct(row)
             if isinstance(top, float):
                 top = Ball(top)
             tail = sum((Ball(z - top).exp() * count for z, count in others), Ball(tied - 1))
@@ -42,11 +42,11 @@ class Rows(NamedTuple):
     def exact(self) -> Iterator[tuple[Q, list[tuple[Q, int]]]]:
         """Each row's coefficient, and its distinct gaps z − max with their counts, 0 first."""
         for c, row in zip(self.coefficients, self.logits, strict=True):
-            terms = [(to_q(z) if isinstance(z, float) else z, n) for z, n in _distinct(row)]
+            terms = [(to_q(z) if isinstance(z, float) else z, n) for z, n in distinct(row)]
             yield c, [(z - terms[0][0], count) for z, count in terms]
 
 
-def _distinct(row: NDArray[Any]) -> list[tuple[Any, int]]:
+def distinct(row: NDArray[Any]) -> list[tuple[Any, int]]:
     """A row's unmasked logits with their counts, largest first."""
     if row.dtype == object:
         counted = Counter(key(z) for z in row if z is not None)

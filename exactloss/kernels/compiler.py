@@ -1,0 +1,35 @@
+"""How kernels are compiled: serial, without the GIL, and never with fast-math."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+Array = NDArray[Any]
+
+# fastmath is explicit because a helper would otherwise inherit it from its first caller.
+_OPTIONS = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: F) -> F:
+    """Compile an entry point, cached on disk if there is anywhere to write."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(F, compiled)
+
+
+def inline(function: F) -> F:
+    """Compile a helper into its callers, so that their loops can be vectorised."""
+    return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+def frozen(array: Array) -> Array:
+    """A read-only, contiguous view or copy: the one array type that inputs are compiled for."""
+    view = np.require(array, requirements="CA").view()
+    view.setflags(write=False)
+    return view

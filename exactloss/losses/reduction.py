@@ -1,0 +1,26 @@
+"""From a problem to what the caller asked for."""
+
+from typing import Any
+
+from exactloss.errors import InvalidInput
+from exactloss.losses.problem import Problem
+from exactloss.losses.rows import RowLosses
+from exactloss.losses.totals import summed
+from exactloss.reals.means import reduced
+from exactloss.reals.units import checked_unit
+
+REDUCTIONS = ("mean", "sum", "none")
+
+
+def check_options(reduction: str, unit: str) -> None:
+    checked_unit(unit)
+    if reduction not in REDUCTIONS:
+        raise InvalidInput(f"reduction: {reduction!r} is not 'mean', 'sum' or 'none'")
+
+
+def evaluate(problem: Problem, reduction: str, unit: str) -> Any:
+    """A `Loss`, or `RowLosses` for the reduction "none"."""
+    check_options(reduction, unit)
+    if reduction == "none":
+        return RowLosses(problem, unit)
+    return reduced(summed(problem), reduction, unit)

@@ -1,0 +1,129 @@
+"""Binary cross-entropy on logits. Each entry is a row.
+
+With a = pos_weight·target and b = 1 − target, it costs
+a·max(−z, 0) + b·max(z, 0) + (a + b)·log(1 + exp(−|z|)), in which nothing cancels.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from exactloss.errors import InvalidInput
+from exactloss.losses import checks
+from exactloss.losses.arithmetic import Lift, Matrix, Rationals, enclosed, exactly, times
+from exactloss.losses.arrays import Numbers, numbers
+from exactloss.losses.containers import Array, to_numpy
+from exactloss.losses.gaps import exact_logits
+from exactloss.losses.labels import LabelReader
+from exactloss.losses.problem import Derivatives, Problem, Terms, per_row
+from exactloss.reals.arb import Q
+from exactloss.reals.tails import Rows
+
+
+@dataclass(kw_only=True)
+class Sigmoid(Problem):
+    ARGUMENT = "logits"
+    ROW_FIELDS = (*Problem.ROW_FIELDS, "pos_weight")
+
+    pos_weight: Numbers | None
+
+    def validate(self) -> None:
+        z = self.predictions
+        checks.require(z.approx < np.inf, z, "logits", "is neither finite nor -inf")
+        if self.soft is not None:
+            checks.check_probabilities(self.soft, "labels")
+        if self.pos_weight is not None:
+            checks.check_weights(self.pos_weight, "pos_weight")
+        super().validate()
+
+    def _targets(self) -> Numbers:
+        if self.soft is not None:
+            return self.soft
+        assert self.indices is not None
+        return Numbers(self.indices[:, None])
+
+    def infinite(self) -> Array:
+        ruled_out = (self.predictions.approx == -np.inf) & (self._targets().approx != 0)
+        if self.pos_weight is not None:
+            ruled_out &= self.pos_weight.approx != 0
+        return ruled_out[:, 0] & self.has_weight()  # type: ignore[no-any-return]
+
+    def _sides(self, lift: Lift) -> tuple[Matrix, Matrix]:
+        """a and b."""
+        t = lift(self._targets())
+        return t if self.pos_weight is None else t * lift(self.pos_weight), lift(1) - t
+
+    def _moments(self, lift: Lift, z: Matrix) -> tuple[Matrix | None, Matrix]:
+        """a + b, or None if that is 1, and the part that is linear in z."""
+        if self.indices is not None and self.pos_weight is None:
+            return None, z.negated_where(self.indices.view(bool)[:, None]).positive_part()
+        a, b = self._sides(lift)
+        cost = a * (-z).positive_part() + b * z.positive_part()
+        return None if self.pos_weight is None else a + b, cost
+
+    def _tail(self, z: Matrix) -> Matrix:
+        return z.negated_where(self.predictions.approx > 0).exp()
+
+    def losses(self, bits: int) -> Matrix:
+        z = enclosed(self.predictions)
+        mass, cost = self._moments(enclosed, z)
+        return times(cost + times(mass, self._tail(z).log1p()), self.row_factor(enclosed))
+
+    def _two_classes(self) -> Array:
+        z = exact_logits(self.predictions)
+        return np.concatenate([z, np.full_like(z, Q(0) if z.dtype == object else 0)], axis=1)
+
+    def terms(self) -> Terms:
+        mass, cost = self._moments(exactly, exactly(self.predictions))
+        factor = times(self.row_factor(exactly), exactly(1))
+        coefficients = times(mass, factor).spread((self.rows, 1))[:, 0]
+        return Terms((cost * factor).data, tails=Rows(coefficients, self._two_classes()))
+
+    def gradient(self, scale: Matrix, bits: int) -> Iterator[tuple[Any, Matrix]]:
+        """b·σ(z) − a·σ(−z), where the smaller σ is tail/(1 + tail) and the larger 1/(1 + tail)."""
+        (a, b), tail = self._sides(enclosed), self._tail(enclosed(self.predictions))
+        positive = self.predictions.approx > 0
+        difference = b.where(positive, a) - a.where(positive, b) * tail
+        yield ..., difference.negated_where(~positive) * (enclosed(1) + tail).reciprocal() * scale
+
+    def derivatives(self, scale: Rationals) -> Derivatives:
+        a, b = self._sides(exactly)
+        return Derivatives(-a * scale, (a + b) * scale, self._two_classes())
+
+
+def sigmoid_problem(logits: Any, labels: Any, pos_weight: Any, sample_weight: Any) -> Sigmoid:
+    z = numbers(logits, "logits")
+    y = labels if isinstance(labels, Numbers) else to_numpy(labels, "labels")
+    if z.shape == (*y.shape, 1):
+        y = y[..., None]
+    targets = LabelReader("labels", z.shape, 2).binary(y)
+    return Sigmoid(
+        shape=z.shape,
+        predictions=z,
+        indices=targets.indices,
+        soft=targets.soft,
+        weights=per_entry(sample_weight, "sample_weight", z.shape),
+        pos_weight=None if pos_weight is None else _positive_weights(pos_weight, z.shape),
+    )
+
+
+def per_entry(x: Any, name: str, shape: tuple[int, ...]) -> Numbers | None:
+    """A weight for each entry, or one for all the entries along the last axis."""
+    if x is None:
+        return None
+    weights = numbers(x, name)
+    by_sample = len(shape) > 1 and weights.shape == shape[:-1]
+    return per_row(weights[..., None] if by_sample else weights, name, shape)
+
+
+def _positive_weights(x: Any, shape: tuple[int, ...]) -> Numbers:
+    weights = numbers(x, "pos_weight")
+    try:
+        return weights.apply(lambda a: np.broadcast_to(a, shape))
+    except ValueError:
+        raise InvalidInput(
+            f"pos_weight: its shape is {weights.shape}, which does not broadcast to the logits' "
+            f"{shape}; give one number, or one for each position on the last axis"
+        ) from None

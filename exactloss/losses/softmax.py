@@ -1,0 +1,251 @@
+"""Cross-entropy on logits and on log-probabilities.
+
+With coefficients cₖ = class_weightₖ·((1 − e)·targetₖ + e/K) and m = max z, a row costs
+Σ cₖ·(m − zₖ) + (Σ cₖ)·log(1 + tail), where tail = Σ exp(zₖ − m) − 1. Every term is at least 0, so
+nothing cancels. For log-probabilities, m is 0 and there is no tail.
+"""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from exactloss import kernels
+from exactloss.errors import InvalidInput, InvalidRow
+from exactloss.losses import checks
+from exactloss.losses.arithmetic import Lift, Matrix, Rationals, enclosed, exactly, times
+from exactloss.losses.arrays import Numbers, numbers
+from exactloss.losses.containers import Array
+from exactloss.losses.gaps import Gaps, exact_logits, gaps_below
+from exactloss.losses.labels import LabelReader
+from exactloss.losses.problem import (
+    BALLS_PER_BLOCK,
+    VALUES_PER_BLOCK,
+    Derivatives,
+    Problem,
+    Terms,
+    per_row,
+)
+from exactloss.reals.arb import Q
+from exactloss.reals.tails import Rows
+
+
+@dataclass(kw_only=True)
+class Softmax(Problem):
+    ARGUMENT = "logits"
+
+    class_weight: Numbers | None  # one row
+    smoothing: Q
+    weigh_by_class: bool  # whether a mean's denominator has the label's class weight
+    _extremes: tuple[Array, Array] | None = field(default=None, init=False)
+
+    def forget(self) -> None:
+        self._extremes = None
+
+    def extremes(self) -> tuple[Array, Array]:
+        """Each row's least and greatest entry. The greatest is NaN if any entry is."""
+        if self._extremes is None:
+            z = self.predictions.approx
+            if kernels.loaded():
+                from exactloss.kernels.logits import extremes
+
+                self._extremes = extremes(z)
+            else:
+                z = z.astype(np.float64, copy=False)
+                self._extremes = z.min(axis=1), z.max(axis=1)
+        return self._extremes
+
+    def _check_range(self) -> None:
+        top = self.extremes()[1]
+        if not (top < np.inf).all():
+            valid = self.predictions.approx.astype(np.float64) < np.inf
+            checks.require(valid, self.predictions, self.ARGUMENT, "is neither finite nor -inf")
+
+    def validate(self) -> None:
+        self._check_range()
+        if self.soft is not None:
+            checks.check_probabilities(self.soft, "labels")
+            checks.check_distributions(self.soft, "labels", "soft labels are probabilities")
+        super().validate()
+        if (empty := self.extremes()[1] == -np.inf).any() and (
+            empty := empty & self.has_weight()
+        ).any():
+            raise InvalidRow(
+                self.ARGUMENT,
+                int(np.argmax(empty)),
+                "every class is masked; unmask one, or skip the row with ignore_index=",
+            )
+
+    def rows_per_block(self) -> int:
+        inputs = self.predictions, self.soft, self.class_weight
+        if any(x is not None and x.residual is not None for x in inputs):
+            return self.rows_per_gradient()
+        return max(min(BALLS_PER_BLOCK, VALUES_PER_BLOCK // self.width), 1)
+
+    def infinite(self) -> Array:
+        if not (self.extremes()[0] == -np.inf).any():
+            return np.zeros(self.rows, bool)
+        if self.indices is not None and not self.smoothing:
+            ruled_out = self.at_labels(self.predictions).approx == -np.inf
+            class_weight = self._label_weights()
+        else:
+            ruled_out = self.predictions.approx == -np.inf
+            if self.soft is not None and not self.smoothing:
+                ruled_out &= self.soft.approx != 0
+            class_weight = self.class_weight
+        if class_weight is not None:
+            ruled_out &= class_weight.approx != 0
+        return ruled_out.any(axis=1) & self.has_weight()  # type: ignore[no-any-return]
+
+    def _label_weights(self) -> Numbers | None:
+        if self.class_weight is None or self.indices is None:
+            return None
+        return self.class_weight[0, self.indices[:, None]]
+
+    def row_weights(self, lift: Lift) -> Matrix | None:
+        if not self.weigh_by_class or (by_class := self._label_weights()) is None:
+            return super().row_weights(lift)
+        return times(self.row_factor(lift), lift(by_class))
+
+    def _gaps(self, lift: Lift) -> Gaps:
+        return gaps_below(self.predictions, self.extremes()[1], lift)
+
+    def _mixed(self, lift: Lift, target: Matrix | None, uniform: Matrix | None) -> Matrix:
+        """(1 − e)·target + (e/K)·uniform, where None is 1."""
+        e = self.smoothing
+        spread = times(lift(e / self.width), uniform)
+        return spread if e == 1 else times(lift(1 - e), target) + spread
+
+    def _moments(self, gaps: Gaps, lift: Lift) -> tuple[Matrix | None, Matrix]:
+        """Σ c, or None if that is 1, and Σ c·gap."""
+        if self.soft is not None:
+            mass, cost = gaps.weighted(self.soft, self.class_weight)
+        else:
+            by_class = self._label_weights()
+            mass = None if by_class is None else lift(by_class)
+            cost = times(mass, gaps.of(self.at_labels(self.predictions)))
+        if not self.smoothing:
+            return mass, cost
+        uniform_mass, uniform_cost = gaps.weighted(None, self.class_weight)
+        mass = None if mass is None else self._mixed(lift, mass, uniform_mass)
+        return mass, self._mixed(lift, cost, uniform_cost)
+
+    def losses(self, bits: int) -> Matrix:
+        gaps = self._gaps(enclosed)
+        mass, cost = self._moments(gaps, enclosed)
+        return times(cost + times(mass, gaps.tail(bits).log1p()), self.row_factor(enclosed))
+
+    def terms(self) -> Terms:
+        mass, cost = self._moments(self._gaps(exactly), exactly)
+        factor = times(self.row_factor(exactly), exactly(1))
+        coefficients = times(mass, factor).spread((self.rows, 1))[:, 0]
+        tails = Rows(coefficients, exact_logits(self.predictions))
+        return Terms((cost * factor).data, tails=tails)
+
+    def _coefficients(self, lift: Lift, target: Numbers | None, columns: slice) -> Matrix | None:
+        """c in some columns, for a target that is 0 if None. None if c is 0 too."""
+        c = None if target is None else lift(target[:, columns])
+        if self.smoothing:
+            c = self._mixed(lift, lift(0) if c is None else c, None)
+        if c is None or self.class_weight is None:
+            return c
+        return c * lift(self.class_weight[:, columns])
+
+    def gradient(self, scale: Matrix, bits: int) -> Iterator[tuple[Any, Matrix]]:
+        """(Σ c)·softmax(z) − c."""
+        gaps, one = self._gaps(enclosed), enclosed(1)
+        mass, tail = self._moments(gaps, enclosed)[0], gaps.tail(bits)
+        inverse = scale * (one + tail).reciprocal()
+        share = times(mass, inverse)
+        for start in range(0, self.width, BALLS_PER_BLOCK):
+            columns = slice(start, start + BALLS_PER_BLOCK)
+            entries = gaps.exponentials(self.predictions[:, columns], bits) * share
+            c = self._coefficients(enclosed, self.soft, columns)
+            yield (slice(None), columns), entries if c is None else entries - c * scale
+        if self.indices is None:
+            return
+        # At the label, softmax − 1 would cancel on a confident row. With `own` for its exponential
+        # and `others` for the rest, the entry is ((Σ c − c)·own − c·others) / (1 + tail).
+        by_class = self._label_weights()
+        c = one if by_class is None else enclosed(by_class)
+        c = c * self._mixed(enclosed, None, None) if self.smoothing else c
+        own = gaps.exponentials(self.at_labels(self.predictions), bits)
+        others = tail.where(gaps.is_top(self.indices), one + tail - own)
+        rest = (one if mass is None else mass) - c
+        at_labels = np.arange(self.rows)[:, None], self.indices[:, None]
+        yield at_labels, (rest * own - c * others) * inverse
+
+    def derivatives(self, scale: Rationals) -> Derivatives:
+        target = self.soft
+        if self.indices is not None:
+            target = Numbers(self.indices[:, None] == np.arange(self.width))
+        c = times(self._coefficients(exactly, target, slice(None)), scale)
+        return Derivatives(-c, c.row_sums(), exact_logits(self.predictions))
+
+
+@dataclass(kw_only=True)
+class NegativeLogLikelihood(Softmax):
+    ARGUMENT = "log_probs"
+
+    def _check_range(self) -> None:
+        if not (self.extremes()[1] <= 0).all():
+            valid = self.predictions.approx.astype(np.float64) <= 0
+            complaint = "is not a log-probability; for logits, use softmax_cross_entropy"
+            checks.require(valid, self.predictions, self.ARGUMENT, complaint)
+
+    def _costs(self, lift: Lift) -> Matrix:
+        cost = self._moments(gaps_below(self.predictions, None, lift), lift)[1]
+        return times(cost, self.row_factor(lift))
+
+    def losses(self, bits: int) -> Matrix:
+        return self._costs(enclosed)
+
+    def terms(self) -> Terms:
+        return Terms(self._costs(exactly).data)
+
+
+def softmax_problem(
+    kind: type[Softmax],
+    logits: Any,
+    labels: Any,
+    class_weight: Any,
+    sample_weight: Any,
+    ignore_index: Any,
+    label_smoothing: object = 0,
+) -> Softmax:
+    z = numbers(logits, kind.ARGUMENT)
+    if z.shape == (0,):
+        z = z.apply(lambda a: a.reshape(0, 1))
+    if not z.shape or z.shape[-1] == 0:
+        raise InvalidInput(f"{kind.ARGUMENT}: its shape is {z.shape}; the last axis holds classes")
+    shape, classes = z.shape[:-1], z.shape[-1]
+    try:
+        ignored = None if ignore_index is None else operator.index(ignore_index)
+    except TypeError:
+        raise InvalidInput(f"ignore_index: {ignore_index!r} is not an integer") from None
+    targets = LabelReader("labels", shape, classes, None, ignored).multiclass(labels)
+    return kind(
+        shape=shape,
+        predictions=z,
+        indices=targets.indices,
+        soft=targets.soft,
+        counted=targets.counted,
+        weights=per_row(sample_weight, "sample_weight", shape),
+        class_weight=None if class_weight is None else _class_weights(class_weight, classes),
+        smoothing=checks.parameter(label_smoothing, "label_smoothing", Fraction(1)),
+        weigh_by_class=not targets.given_as_rows,
+    )
+
+
+def _class_weights(x: Any, classes: int) -> Numbers:
+    given = numbers(x, "class_weight")
+    if given.shape != (classes,):
+        raise InvalidInput(
+            f"class_weight: its shape is {given.shape}; give one weight for each of {classes} classes"
+        )
+    weights = given.apply(lambda a: a.astype(np.intp if a is given.index else np.float64))
+    checks.check_weights(weights[:, None], "class_weight")
+    return weights[None]

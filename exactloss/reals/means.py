@@ -1,0 +1,54 @@
+"""A total divided by a weight, where the weight is a rational that is costly to write down."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from exactloss.errors import InvalidInput
+from exactloss.reals.arb import Ball, Q, precision
+from exactloss.reals.form import Form
+from exactloss.reals.loss import Batch, Loss
+from exactloss.reals.real import SUM_BITS, Real
+
+
+@dataclass(frozen=True)
+class _Quotient:
+    total: Real
+    weight: Real
+
+    def __len__(self) -> int:
+        return len(self.total)
+
+    def estimate(self, bits: int) -> Ball:
+        total, weight = self.total.estimate(bits), self.weight.estimate(bits)
+        with precision(max(SUM_BITS, bits + 64)):
+            return total / weight
+
+    def forms(self) -> Iterator[Form]:
+        weight = self.weight.reduced().rational
+        return (Form.combine([(c / weight, form)]) for c, form in self.total.pieces())
+
+
+def denominator(weight: Real | None, rows: int) -> Real:
+    """What a mean divides by. With no row to count the sum is 0, and so is the mean."""
+    if weight is None or rows == 0:
+        return Real.rational(Q(max(rows, 1)))
+    if weight.sign() == 0:
+        raise InvalidInput(
+            "the weights of the rows that count are all 0, so there is no mean; "
+            'give some row a positive weight, or use reduction="sum"'
+        )
+    return weight
+
+
+def reduced(batch: Batch, reduction: str, unit: str) -> Loss:
+    """The batch's "sum" or "mean"."""
+    total, weight, rows = batch
+    if reduction == "sum":
+        return Loss(total, unit, batch)
+    divisor = denominator(weight, rows)
+    if isinstance(total, float):
+        return Loss(math.inf, unit, batch)
+    if weight is None or rows == 0:
+        return Loss(total * Q(1, max(rows, 1)), unit, batch)
+    return Loss(Real.of(_Quotient(total, divisor)), unit, batch)

@@ -116,8 +116,7 @@ class Softmax(Problem):
     def _mixed(self, lift: Lift, target: Matrix | None, uniform: Matrix | None) -> Matrix:
         """(1 − e)·target + (e/K)·uniform, where None is 1."""
         e = self.smoothing
-        spread = times(lift(e / self.width), uniform)
-        return spread if e == 1 else times(lift(1 - e), target) + spread
+        return times(lift(1 - e), target) + times(lift(e / self.width), uniform)
 
     def _moments(self, gaps: Gaps, lift: Lift) -> tuple[Matrix | None, Matrix]:
         """Σ c, or None if that is 1, and Σ c·gap."""

@@ -40,6 +40,8 @@ def rational(x: object, name: str = "value") -> Fraction:
 @standard_floats
 def extended(x: Any) -> Fraction | float:
     """Like `rational`, but infinities and NaN come back as floats, and errors name no place."""
+    if type(x) is int:
+        return Fraction(x)
     if isinstance(x, str):
         return _parse(x)
     if isinstance(x, float):

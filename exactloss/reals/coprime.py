@@ -63,10 +63,10 @@ def _remove(a: Z, divisor: Z) -> tuple[Z, int]:
 def _split(terms: Terms) -> list[Terms] | None:
     """Two sums over disjoint sets of primes, both of which must vanish if the whole does.
 
-    One takes the primes of the first few terms. If even the first term holds every prime, there is
-    no such split, but then a coprime basis is small.
+    One takes the primes of the shortest terms. If even the shortest holds every prime, there is no
+    such split, but then a coprime basis is small.
     """
-    integers = list(terms)
+    integers = sorted(terms, key=Z.bit_length)
     count = len(integers)
     while count > 1:
         count = max(count // 4, 1)

@@ -287,9 +287,9 @@ class Loss:
         return -self if self < 0 else self
 
     def __mul__(self, other: object) -> "Loss":
-        if _number(other) is None:
+        if (number := _number(other)) is None:
             return NotImplemented
-        factor = rational(other, "factor")
+        factor = rational(number, "factor")
         if isinstance(self._value, Real):
             return Loss(self._value * to_q(factor), self._unit)
         if factor == 0:  # a term of weight 0 adds 0, as in Lean
@@ -299,9 +299,9 @@ class Loss:
     __rmul__ = __mul__
 
     def __truediv__(self, other: object) -> "Loss":
-        if _number(other) is None:
+        if (number := _number(other)) is None:
             return NotImplemented
-        divisor = rational(other, "divisor")
+        divisor = rational(number, "divisor")
         if divisor == 0:
             raise ZeroDivisionError("a loss was divided by zero")
         return self * (1 / divisor)
@@ -310,6 +310,8 @@ class Loss:
 def _number(x: object) -> Fraction | float | None:
     if isinstance(x, str | Loss):
         return None
+    if type(x) is Fraction:
+        return rational(x)
     try:
         return extended(x)
     except InvalidInput:

@@ -1,0 +1,71 @@
+"""`exactloss compare`: an exact ranking of prediction files."""
+
+import argparse
+import json
+from typing import Any
+
+from exactloss.cli import scores
+from exactloss.cli.inputs import read_inputs, remedies_as_flags
+from exactloss.cli.progress import progress_bar
+from exactloss.files import Comparison, Score, compare
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="two or more, for the same rows")
+    scores.add_loss_arguments(parser)
+
+
+def _entry(comparison: Comparison, score: Score, args: argparse.Namespace) -> dict[str, Any]:
+    ratio = comparison.log_likelihood_ratio(score)
+    shown = None if ratio is None else scores.decimal(ratio, args.digits)
+    return scores.score_data(score, args) | {"log_likelihood_ratio": shown}
+
+
+def _verdicts(comparison: Comparison, entries: list[dict[str, Any]]) -> list[str]:
+    groups = [[score.predictions.name for score in tied] for tied in comparison.ranking]
+    said = [f"{' and '.join(names)} tie exactly." for names in groups if len(names) > 1]
+    seen = len(groups[0])
+    for names in groups[1:]:
+        ratio = f"the log likelihood ratio is {entries[seen]['log_likelihood_ratio']} nats"
+        said.append(f"{groups[0][0]} beats {' and '.join(names)}: {ratio}.")
+        seen += len(names)
+    return said
+
+
+def _text(comparison: Comparison, entries: list[dict[str, Any]], args: argparse.Namespace) -> str:
+    ranked = [score for tied in comparison.ranking for score in tied]
+    places = [
+        f"{1 + sum(map(len, comparison.ranking[:k]))}{'=' * (len(tied) > 1)}"
+        for k, tied in enumerate(comparison.ranking)
+        for _ in tied
+    ]
+    keys = ["nats", "bits"] + ["perplexity"] * any("perplexity" in entry for entry in entries)
+    rows = [["rank", "file", *keys, "accuracy"]]
+    notes = []
+    for place, score, entry in zip(places, ranked, entries, strict=True):
+        name = score.predictions.name
+        rows.append([place, name, *(entry.get(key, "-") for key in keys), scores.accuracy(score)])
+        said = score.predictions.choices + [f"left out {scores.skipped(score)}"] * bool(
+            score.skipped
+        )
+        notes.append([f"{name}: {'; '.join(said)}"])
+        if score.infinite:
+            notes.append([f"{name}: {scores.infinite_rows(score)}"])
+    heading = f"{ranked[0].rows:,} rows, {scores.reduction(ranked[0], args)}; lower is better"
+    verdicts = [[verdict] for verdict in _verdicts(comparison, entries)]
+    return "\n\n".join(map(scores.table, ([[heading]], rows, verdicts, notes)))
+
+
+def run(args: argparse.Namespace) -> int:
+    options = scores.loss_options(args)
+    files = read_inputs(args, args.files)
+    with remedies_as_flags(), progress_bar("comparing", "B") as progress:
+        comparison = compare(files, progress=progress, **options)
+    entries = [_entry(comparison, score, args) for tied in comparison.ranking for score in tied]
+    if args.json:
+        ranking = [[score.predictions.path for score in tied] for tied in comparison.ranking]
+        shared = {key: entries[0][key] for key in ("rows", "reduction")}
+        print(json.dumps({"ranking": ranking, **shared, "files": entries}, indent=2))
+    else:
+        print(_text(comparison, entries, args))
+    return 0

@@ -1,0 +1,18 @@
+"""Prediction files of any size: reading them exactly, scoring them and ranking them."""
+
+from exactloss.files.comparing import Comparison, compare
+from exactloss.files.costliest import Row
+from exactloss.files.options import Options
+from exactloss.files.predictions import Predictions, read_predictions
+from exactloss.files.scoring import Score, score
+
+__all__ = [
+    "Comparison",
+    "Options",
+    "Predictions",
+    "Row",
+    "Score",
+    "compare",
+    "read_predictions",
+    "score",
+]

@@ -1,0 +1,79 @@
+"""Two losses are comparable only over the same labels and weights. These checks see to that."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from exactloss.errors import InvalidInput
+from exactloss.files.batch import Outcomes
+from exactloss.files.labels import Lookup
+from exactloss.files.predictions import Predictions
+from exactloss.files.spelling import quoted
+from exactloss.files.values import Array, Values, signs
+
+
+def check_same_kind(a: Predictions, b: Predictions) -> None:
+    for part, has in (("labels", (a.labelled, b.labelled)), ("weights", (a.weighted, b.weighted))):
+        if has[0] != has[1]:
+            raise InvalidInput(f"the {part} differ: only {(a if has[0] else b).name} has any")
+
+
+def check_by_id(files: Sequence[Predictions]) -> bool:
+    """Check files whose rows have ids, in any order. False if they go by position instead."""
+    joined = [file.columns["id"] != [] for file in files]
+    if not any(joined):
+        return False
+    if not all(joined):
+        lacking, having = files[joined.index(False)].name, files[joined.index(True)].name
+        raise InvalidInput(f"{having} is joined to its labels by id, but {lacking} has no ids")
+    ids, outcomes = files[0].outcomes_by_id()
+    for other in files[1:]:
+        other_ids, other_outcomes = other.outcomes_by_id()
+        if not ids.equals(other_ids):
+            for own, rest, file in ((ids, other_ids, other), (other_ids, ids, files[0])):
+                if len(absent := own.filter(~own.is_in(rest.implode()))):
+                    cause = f"the id {quoted([absent[0]])} is missing from {file.name}"
+                    raise InvalidInput(f"the labels differ: {cause}")
+        check_same(files[0], outcomes, other, other_outcomes)
+    return True
+
+
+def _positions(a: Predictions, b: Predictions) -> Array:
+    """For each class of b, its index among those of a, or −1 if a lacks it."""
+    count = len(b.classes)
+    if a.classes == b.classes:
+        return np.arange(count)
+    lookup = Lookup(a.classes)
+    found = np.array([-1 if (k := lookup.find(name)) is None else k for name in b.classes])
+    # Columns of targets that are named quite differently can only correspond by their order.
+    unnamed = a.has_target_rows or b.has_target_rows
+    return np.arange(count) if unnamed and count == len(a.classes) and found.max() < 0 else found
+
+
+def _different_labels(a: Predictions, x: Outcomes, b: Predictions, y: Outcomes) -> Array:
+    positions = _positions(a, b)
+    if not isinstance(x.labels, Values) and not isinstance(y.labels, Values):
+        return x.labels != positions[y.labels]  # type: ignore[no-any-return]
+    if sorted(positions) != list(range(len(a.classes))):
+        names = f"{quoted(a.classes)} in {a.name}, but {quoted(b.classes)} in {b.name}"
+        raise InvalidInput(f"the labels differ: the classes are {names}")
+    left, right = x.targets(len(positions)), y.targets(len(positions))
+    if left.approx.ndim == right.approx.ndim == 2:
+        return np.asarray(signs(left[:, positions], right).any(axis=1))
+    if left.approx.ndim == right.approx.ndim == 1 and positions[1] == 1:
+        return signs(left, right) != 0  # type: ignore[no-any-return]
+    rows = zip(left.rows(), right.rows(), strict=True)
+    return np.array([(p[positions[0]], p[positions[1]]) != q for p, q in rows])
+
+
+def check_same(a: Predictions, x: Outcomes, b: Predictions, y: Outcomes) -> None:
+    """Outcomes `x` of file `a` must be outcomes `y` of file `b`."""
+    if (different := _different_labels(a, x, b, y)).any():
+        row = int(np.argmax(different))
+        places = f"{x.places.name(row)} and {y.places.name(row)}"
+        remedy = "compare predictions of the same rows, in one order or matched with id="
+        raise InvalidInput(f"the labels differ, first at {places}: {remedy}")
+    if x.weights and y.weights and (different := signs(x.weights, y.weights)).any():
+        row = int(np.argmax(different != 0))
+        places = f"{x.weight_places.name(row)} and {y.weight_places.name(row)}"
+        raise InvalidInput(f"the weights differ, first at {places}")

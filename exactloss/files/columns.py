@@ -1,0 +1,200 @@
+"""A stretch of one column, as text or as stored numbers."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from exactloss import kernels
+from exactloss.errors import InvalidInput, InvalidRow
+from exactloss.files.spelling import Notation, number
+from exactloss.files.values import SHORT_DIGITS, Array, Exact, Rows, Values
+from exactloss.losses.arrays import Numbers, split
+from exactloss.reals.loss import Loss
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Column(ABC):
+    @abstractmethod
+    def __getitem__(self, rows: Rows) -> Column: ...
+
+    @abstractmethod
+    def texts(self) -> list[str]: ...
+
+    @abstractmethod
+    def distinct(self) -> tuple[list[str], Array]:
+        """The different cells, and for each row the index of its own among them."""
+
+    @abstractmethod
+    def values(self, notation: Notation) -> Values:
+        """The numbers in the cells. `InvalidRow` names the first cell that holds none."""
+
+    def series(self) -> pl.Series:
+        import polars as pl
+
+        return pl.Series(self.texts(), dtype=pl.String)
+
+
+class TextColumn(Column):
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def packed(self) -> tuple[bytes, Array]:
+        """All the cells in a row, and the length of each."""
+
+    def values(self, notation: Notation) -> Values:
+        parse = lru_cache(2**12)(partial(number, mark=notation.mark))
+        count = len(self)
+        if kernels.wanted(count):
+            from exactloss.kernels.decimals import DECLINED, SHORT, decimals
+
+            text, lengths = self.packed()
+            ends = np.cumsum(lengths, dtype=np.int64)
+            approx, residual, status = decimals(text, ends, notation.mark, SHORT_DIGITS)
+            short, rest = status == SHORT, np.flatnonzero(status == DECLINED)
+        else:
+            approx, residual, short = np.empty(count), np.empty(count), np.zeros(count, bool)
+            rest = np.arange(count)
+        if len(rest):
+            cells, codes = self[rest].distinct()
+            pairs = np.empty((len(cells), 2))
+            for code, cell in enumerate(cells):
+                try:
+                    value = parse(cell)
+                    pairs[code] = (value, 0) if isinstance(value, float) else split(value)
+                except InvalidInput as error:
+                    raise InvalidRow("", int(rest[np.argmax(codes == code)]), str(error)) from None
+            approx[rest], residual[rest] = pairs[codes].T
+
+        def fetch(rows: Array) -> list[Exact]:
+            return list(map(parse, self[np.asarray(rows, np.intp)].texts()))
+
+        values = Values(Numbers.deferred(approx, residual, fetch), short)
+        return values if notation.read_as == "exact" else _rounded(values, notation.read_as)
+
+
+def _rounded(values: Values, dtype: str) -> Values:
+    """The nearest floats of a format."""
+    approx, residual = values.approx, values.residual
+    with np.errstate(invalid="ignore", over="ignore"):
+        # The slack is far more than the error of the pair and of adding it to the residual.
+        slack = np.abs(approx) * 2.0**-90
+        low, high = approx + (residual - slack), approx + (residual + slack)
+        if dtype != "float64":
+            low, high = np.nextafter(low, -math.inf), np.nextafter(high, math.inf)
+        rounded: Array = high.astype(dtype)
+        sure = (low.astype(dtype) == rounded) & (np.abs(approx) > 2.0**-900) | (approx == 0)
+    unsure = np.flatnonzero(~sure)
+    rounded[unsure] = [
+        x if isinstance(x, float) else Loss.rational(x).round(dtype) for x in values.exact(unsure)
+    ]
+    return Values.of(rounded)
+
+
+@dataclass(frozen=True)
+class ListColumn(TextColumn):
+    """Text from a reader written in Python. Small files never load Polars."""
+
+    cells: list[str]
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, rows: Rows) -> ListColumn:
+        if isinstance(rows, slice):
+            return ListColumn(self.cells[rows])
+        return ListColumn([self.cells[row] for row in rows.tolist()])
+
+    def texts(self) -> list[str]:
+        return self.cells
+
+    def distinct(self) -> tuple[list[str], Array]:
+        codes = {cell: code for code, cell in enumerate(dict.fromkeys(self.cells))}
+        return list(codes), np.fromiter(map(codes.__getitem__, self.cells), np.intp, len(self))
+
+    def packed(self) -> tuple[bytes, Array]:
+        lengths = np.fromiter(map(len, self.cells), np.int64, len(self))
+        return "".join(self.cells).encode("ascii", "replace"), lengths
+
+
+@dataclass(frozen=True)
+class SeriesColumn(TextColumn):
+    """Text from Polars, with no nulls."""
+
+    cells: pl.Series
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, rows: Rows) -> SeriesColumn:
+        return replace(self, cells=self.cells[rows])
+
+    def texts(self) -> list[str]:
+        return self.cells.to_list()
+
+    def series(self) -> pl.Series:
+        return self.cells
+
+    def distinct(self) -> tuple[list[str], Array]:
+        import polars as pl
+
+        cells = self.cells.unique(maintain_order=True)
+        return cells.to_list(), self.cells.cast(pl.Enum(cells)).to_physical().to_numpy()
+
+    def packed(self) -> tuple[bytes, Array]:
+        import polars as pl
+
+        joined = self.cells.str.join("").cast(pl.Binary).item()
+        return joined, self.cells.str.len_bytes().to_numpy()
+
+
+@dataclass(frozen=True)
+class ArrayColumn(Column):
+    """Stored numbers, one for each row or a whole vector."""
+
+    array: Array
+
+    def __getitem__(self, rows: Rows) -> ArrayColumn:
+        return ArrayColumn(self.array[rows])
+
+    def texts(self) -> list[str]:
+        return [str(x) for x in self.array.tolist()]
+
+    def distinct(self) -> tuple[list[str], Array]:
+        cells, codes = np.unique(self.array, return_inverse=True)
+        return ArrayColumn(cells).texts(), codes
+
+    def series(self) -> pl.Series:
+        import polars as pl
+
+        whole = self.array.dtype.kind in "iu"
+        return pl.Series(self.array).cast(pl.String) if whole else super().series()
+
+    def values(self, notation: Notation) -> Values:
+        if self.array.dtype.kind not in "biu":
+            return Values.of(self.array)
+        floats = self.array.astype(float)
+        if np.abs(floats).max(initial=0) < 2**53:
+            return Values.of(floats)
+        flat = ListColumn(ArrayColumn(self.array.ravel()).texts()).values(notation)
+        return flat[np.arange(self.array.size).reshape(self.array.shape)]
+
+
+def end_to_end(parts: list[Column]) -> Column:
+    """One column from its stretches."""
+    if len(parts) == 1:
+        return parts[0]
+    arrays = [part.array for part in parts if isinstance(part, ArrayColumn)]
+    if len(arrays) == len(parts):
+        return ArrayColumn(np.concatenate(arrays))
+    import polars as pl
+
+    return SeriesColumn(pl.concat([part.series() for part in parts], rechunk=True))

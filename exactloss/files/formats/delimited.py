@@ -1,0 +1,126 @@
+"""CSV, TSV and their kin.
+
+The `csv` module defines how a file is read, and accounts for every line. Polars reads the large
+blocks that are so regular that the two agree.
+"""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+import numpy as np
+
+from exactloss.files.columns import SeriesColumn
+from exactloss.files.formats.grid import BLANK, GridTable, Record
+from exactloss.files.formats.text import BLOCK, MAX_LINE, Lines, encoding_of, open_lines
+from exactloss.files.options import Options
+from exactloss.files.source import Source
+from exactloss.files.spelling import rough
+from exactloss.files.table import SAMPLE_ROWS, Chunk, Field
+
+# Below this many characters, the `csv` module is done before Polars has loaded.
+_BULK_FROM = 2**20
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The one that cuts most lines into equally many cells. A comma may be a decimal one."""
+
+    def regular(delimiter: str) -> int:
+        widths = Counter(map(len, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    best = max("\t;|,", key=regular)
+    if 2 * regular(best) >= len(lines):
+        return best
+    cells = lines[-1].split()
+    return " " if len(cells) > 1 and None not in map(rough, cells) else ","
+
+
+class DelimitedTable(GridTable):
+    def __init__(self, source: Source, options: Options) -> None:
+        super().__init__(source)
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+        self._encoding = encoding_of(source, options.encoding)
+        with open_lines(source, self._encoding) as lines:
+            start: list[str] = []
+            size = 0
+            for line in lines:
+                start.append(line)
+                size += len(line) if len(start) > 3 else 0
+                if size > _BULK_FROM or (len(start) > SAMPLE_ROWS and line.strip()):
+                    break
+            if start and start[0].count("\0") > 1:
+                raise source.error("it is no table, or it is UTF-16 with no BOM: give encoding=")
+            with source.failures(csv.Error):
+                self._delimiter = _delimiter([line for line in start if line.strip()] or [""])
+            self._find_table(self._records(start, lines), options)
+
+    def _records(self, block: list[str], lines: Lines) -> Iterator[Record]:
+        """The records that start in the block that was read last. One may run on beyond it."""
+        before = lines.count - len(block)
+        text = chain(block, lines)
+        reader = csv.reader(text, delimiter=self._delimiter, skipinitialspace=True, strict=True)
+        while (done := reader.line_num) < len(block):
+            number = before + done + 1
+            try:
+                cells = next(reader)
+            except csv.Error as error:
+                raise self.error(f"a quotation mark is unmatched ({error})", number) from None
+            if reader.line_num > done + 1:
+                spanned = block[done : reader.line_num]
+                if all(line.count(self._delimiter) >= len(cells) - 1 for line in spanned):
+                    cause = "a quotation mark joins what look like rows into one cell: quote it"
+                    raise self.error(cause, number)
+            if cells == [""] and '"' not in block[done]:
+                cells = []
+            yield number, cells
+
+    def _read(self, fields: Sequence[Field]) -> Iterator[Chunk]:
+        with open_lines(self.source, self._encoding) as lines:
+            for _ in self._records(list(islice(lines, self.header)), lines):
+                pass
+            while (before := lines.count, text := lines.block(BLOCK))[1]:
+                chunk = None
+                if len(text) >= _BULK_FROM:
+                    chunk = self._bulk(
+                        fields, text, range(before + 1, lines.count + 1), lines.share
+                    )
+                if chunk is None:
+                    block = [line + "\n" for line in text.split("\n")[:-1]]
+                    chunk = self._gather(fields, self._records(block, lines), lines.share)
+                yield chunk
+
+    def _bulk(
+        self, fields: Sequence[Field], text: str, numbers: range, share: float
+    ) -> Chunk | None:
+        """The block, if each of its lines is a blank or a whole row."""
+        import polars as pl
+
+        if '"' in text and (' "' in text or text.count('"') % 2 or self.width == 1):
+            return None
+        if self._delimiter == " " and ("  " in text or "\n " in text or text[0] == " "):
+            return None
+        width = self.width + text.endswith(self._delimiter + "\n") * (self.width > 1)
+        schema = {str(k): pl.String for k in range(width)}
+        try:
+            # The first line gives Polars the width. It refuses longer rows and pads shorter ones.
+            data = (self._delimiter.join(schema) + "\n" + text).encode()
+            frame = pl.read_csv(data, separator=self._delimiter, schema=schema)
+        except pl.exceptions.PolarsError:
+            return None
+        if len(frame) != len(numbers):
+            return None
+        lines = np.arange(numbers.start, numbers.stop)
+        if width > self.width and frame[:, -1].null_count() < len(frame):
+            return None
+        if (last := frame[:, self.width - 1]).has_nulls():
+            blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+            # A null at the end of a row is an empty cell, or one that a short row lacks.
+            whole = '"' not in text and text.count(self._delimiter) == len(frame) * (width - 1)
+            if not whole and last.null_count() > blank.sum():
+                return None
+            self.skipped[BLANK] += int(blank.sum())
+            frame, lines = frame.filter(~blank), lines[~blank.to_numpy()]
+        columns = (SeriesColumn(frame[:, field.position].fill_null("")) for field in fields)
+        return self._chunk(fields, columns, lines, share)

@@ -1,0 +1,67 @@
+"""A text file, a block of whole lines at a time."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from charset_normalizer import from_bytes
+
+from exactloss.files.source import Source
+
+# Room for a row of 500,000 logits at full precision.
+MAX_LINE = 2**24
+# Large enough to hide the cost of a batch, and small enough to stay in the processor's cache.
+BLOCK = 2**22
+
+
+def encoding_of(source: Source, stated: str | None) -> str:
+    if stated is not None:
+        try:
+            "".encode(stated)
+        except LookupError:
+            raise source.error(f"encoding= is {stated!r}, which is no text encoding") from None
+        return stated
+    with source.open() as stream:
+        start = stream.read(2**16) + stream.readline(MAX_LINE)
+    start += b" " * (len(start) % 2)  # UTF-16 has a byte after that of the line end
+    known = ["utf_8", "utf_16", "cp1252"]
+    match = from_bytes(start, cp_isolation=known, threshold=1, preemptive_behaviour=False).best()
+    if match is None:
+        raise source.error("it is not text in UTF-8, UTF-16 or Windows-1252: give encoding=")
+    return match.encoding
+
+
+class Lines:
+    """Text whose line ends have become "\\n". `count` lines have been handed out."""
+
+    def __init__(self, source: Source, stream: io.TextIOWrapper) -> None:
+        self._source, self._stream, self.count = source, stream, 0
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(lambda: self.block(0), "")
+
+    def block(self, size: int) -> str:
+        """About `size` characters, and at least a line unless the text has ended."""
+        text = self._stream.read(size)
+        begun = len(text) - text.rfind("\n") - 1
+        rest = self._stream.readline(MAX_LINE + 1 - begun)
+        text = text + rest if self.count else (text + rest).removeprefix("\ufeff")
+        self.count += text.count("\n")
+        if not rest.endswith("\n") and (rest or begun):
+            self.count += 1
+            if begun + len(rest) > MAX_LINE:
+                cause = f"the line is longer than the limit of {MAX_LINE:,} characters"
+                raise self._source.error(cause, self.count)
+            text += "\n"
+        return text
+
+    @property
+    def share(self) -> float:
+        return self._source.share_read(self._stream)
+
+
+@contextmanager
+def open_lines(source: Source, encoding: str) -> Iterator[Lines]:
+    # A byte that is not of the encoding becomes its escape: it can never pass for a digit.
+    with source.open() as stream, source.failures(UnicodeError):
+        yield Lines(source, io.TextIOWrapper(stream, encoding, errors="backslashreplace"))

@@ -1,0 +1,131 @@
+"""From the cells of a label column to class indices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from exactloss.errors import InvalidRow
+from exactloss.files.columns import ArrayColumn, Column, ListColumn
+from exactloss.files.spelling import EMPTY, Notation, folded, index, quoted, tidy, truth
+from exactloss.files.values import Array, Values
+
+# A label is tried as written, then without regard to case, then as a word for 0 or 1.
+_LIKENESSES: tuple[Callable[[str], object], ...] = (tidy, folded, truth)
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "<na>"}
+
+
+class Lookup:
+    """Finds which of some names is meant, by the strictest likeness under which one alone is."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._tables: list[dict[object, int | None]] = [{} for _ in _LIKENESSES]
+        for position, name in enumerate(names):
+            for likeness, table in zip(_LIKENESSES, self._tables, strict=True):
+                if (key := likeness(name)) is not None:
+                    table[key] = None if key in table else position
+
+    def find(self, label: str) -> int | None:
+        for likeness, table in zip(_LIKENESSES, self._tables, strict=True):
+            if (key := likeness(label)) in table:
+                return table[key]
+        return None
+
+
+def _indices(cells: list[str], codes: Array, found: list[int | None], complaint: str) -> Array:
+    if None in found:
+        row = int(np.argmax(np.array([k is None for k in found])[codes]))
+        cell = cells[codes[row]]
+        raise InvalidRow("", row, f"{quoted([cell])} {complaint}" if cell.strip() else EMPTY)
+    return np.array(found, np.intp)[codes]
+
+
+class Classes:
+    """Labels that name their classes."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._lookup = Lookup(names)
+
+    def read(self, column: Column, notation: Notation) -> Array | Values:
+        cells, codes = column.distinct()
+        complaint = f"is an unknown label: the classes are {quoted(self.names)}"
+        return _indices(cells, codes, list(map(self._lookup.find, cells)), complaint)
+
+
+class Indices(Classes):
+    """Labels that count their classes from 0."""
+
+    def __init__(self, count: int) -> None:
+        self.names = list(map(str, range(count)))
+
+    def read(self, column: Column, notation: Notation) -> Array | Values:
+        cells, codes = column.distinct()
+        count = len(self.names)
+        found = [k if (k := index(cell)) is not None and k < count else None for cell in cells]
+        complaint = f"is an unknown label, not a class index from 0 to {count - 1}"
+        return _indices(cells, codes, found, f"{complaint} (ignore_label= leaves such rows out)")
+
+
+class ZeroOrOne(Classes):
+    """Binary labels: 0 and 1 by any of their words, −1 and 1, or probabilities of a 1."""
+
+    def __init__(self, sample: Iterable[str]) -> None:
+        seen = {folded(cell) for cell in sample}
+        # A −1 among 0s and 1s marks something else, such as a row without a label.
+        self._signed = "-1" in seen and all(truth(cell) != 0 for cell in seen)
+        self.names = ["-1" if self._signed else "0", "1"]
+
+    def read(self, column: Column, notation: Notation) -> Array | Values:
+        if self._signed:
+            return Classes(self.names).read(column, notation)
+        if isinstance(column, ArrayColumn):
+            return self._checked(column.values(notation), column)
+        cells, codes = column.distinct()
+        words = [truth(cell) for cell in cells[:100]]
+        if len(words) == len(cells) and None not in words:
+            return np.array(words, np.intp)[codes]
+        try:
+            if any(cell.strip().isalpha() for cell in cells):
+                digits = [cell if truth(cell) is None else str(truth(cell)) for cell in cells]
+                return self._checked(ListColumn(digits)[codes].values(notation), column)
+            return self._checked(column.values(notation), column)
+        except InvalidRow as error:
+            raise self._unknown(column, int(np.ravel(error.row)[0])) from None
+
+    def _checked(self, values: Values, column: Column) -> Array | Values:
+        if not (valid := (values.approx >= 0) & (values.approx <= 1)).all():
+            raise self._unknown(column, int(np.argmin(valid)))
+        hard = (values.approx == 0) | (values.approx == 1)
+        return values.approx.astype(np.intp) if hard.all() else values
+
+    @staticmethod
+    def _unknown(column: Column, row: int) -> InvalidRow:
+        (cell,) = column[row : row + 1].texts()
+        cause = (
+            f"{quoted([cell])} is an unknown label: one prediction a row needs 0 or 1, or a "
+            "probability between, unless positive= names the class that it is for"
+        )
+        return InvalidRow("", row, cause if cell.strip() else EMPTY)
+
+
+class PositiveOrOther(Classes):
+    """Binary labels of which the caller names one. The first other that comes is the second."""
+
+    def __init__(self, positive: str) -> None:
+        self.names = [f"not {positive}", positive]
+        self._lookup, self._complete = Lookup([positive]), False
+
+    def read(self, column: Column, notation: Notation) -> Array | Values:
+        cells, codes = column.distinct()
+        if not self._complete:
+            others = (
+                c for c in cells if self._lookup.find(c) is None and folded(c) not in _MISSING
+            )
+            if (other := next(others, None)) is None:
+                found = [None if self._lookup.find(cell) is None else 1 for cell in cells]
+                return _indices(cells, codes, found, "is a missing label")
+            self.names = [tidy(other), self.names[1]]
+            self._lookup, self._complete = Lookup(self.names), True
+        return super().read(column, notation)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from fractions import Fraction
 from random import Random
 
 import sympy
@@ -13,8 +14,9 @@ from exactloss.theorems import THEOREMS, check
 NAME = "crossEntropyLoss_le_iff"
 SIZE, LABELS = 8, 4
 OURS, THEIRS = 20_000, 300
-# SymPy is far slower on the long numbers that we aim at, so it is also timed without them.
-SHORT = 10**4
+# SymPy's speed depends on the numbers: it caches the logarithms of those that repeat. So it is also
+# timed on plain random fractions, with none of the ties and long numbers that bulk mode aims at.
+PLAIN_DENOMINATORS = (12, 10**3, 10**6)
 
 
 def sympy_holds(first, second):
@@ -27,15 +29,22 @@ def sympy_holds(first, second):
     return bool(loss(first) <= loss(second)) == bool(sympy.prod(second) <= sympy.prod(first))
 
 
-def drawn_terms(seed, largest_denominator):
+def drawn_terms(seed):
     """Instances of bulk mode with N from 1 to 8, as pairs of lists of observed probabilities."""
     choose, found = Random(seed).randrange, []
     while len(found) < THEIRS:
         f, g, D = THEOREMS[NAME].instances.draw(choose, SIZE, LABELS).values.values()
-        terms = observed(f, D), observed(g, D)
-        if D and all(p.denominator <= largest_denominator for side in terms for p in side):
-            found.append(terms)
+        if D:
+            found.append((observed(f, D), observed(g, D)))
     return found
+
+
+def plain_terms(seed, denominator):
+    random = Random(seed)
+    return [
+        [[Fraction(random.randrange(1, denominator), denominator) for _ in range(n)] for _ in "fg"]
+        for n in random.choices(range(1, SIZE + 1), k=THEIRS)
+    ]
 
 
 def sympy_rate(instances):
@@ -66,8 +75,9 @@ def main():
     one, every = bulk_rate(seed, 1, time.process_time), bulk_rate(seed, None, time.perf_counter)
     print(f"bulk {NAME}, seed {seed}: {one:,.0f} a second on one core, {every:,.0f} on all,")
     print("  none undecided")
-    for title, largest in (("the same instances", float("inf")), ("short fractions only", SHORT)):
-        rate, unanswered = sympy_rate(drawn_terms(seed, largest))
+    plain = {f"multiples of 1/{d:,}": plain_terms(seed, d) for d in PLAIN_DENOMINATORS}
+    for title, instances in {"the same instances": drawn_terms(seed), **plain}.items():
+        rate, unanswered = sympy_rate(instances)
         print(
             f"SymPy on {title}: {rate:,.0f} a second, {unanswered} of {THEIRS} raised or wrong; "
             f"{one / rate:.1f}x on one core, {every / rate:.1f}x on all (target: 20x)"

@@ -6,12 +6,15 @@ import os
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from functools import partial
 
+from exactloss.cli.check_files import read_data
+from exactloss.cli.inputs import add_input_arguments
 from exactloss.cli.progress import progress_bar
 from exactloss.errors import InvalidInput
+from exactloss.files import Predictions
 from exactloss.output import printable
 from exactloss.strategies.space import DEFAULT_LABELS, DEFAULT_SIZE
 from exactloss.theorems import THEOREMS, Result, Theorem, load_conjectures, runner
@@ -38,7 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="HYPOTHESIS",
         help="look for a counterexample without this hypothesis (repeatable)",
     )
-    parser.add_argument("--workers", type=int, metavar="N", help="processes (default: all cores)")
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="default: all cores, for long runs"
+    )
     drawing = parser.add_argument_group("drawing instances")
     drawing.add_argument(
         "--mode",
@@ -53,31 +58,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "denominator": f"largest in an exhaustive sweep (default {runner.SWEEP_DENOMINATOR})",
     }.items():
         drawing.add_argument(f"--{name}", type=int, metavar="N", help=text)
+    add_input_arguments(parser)
+    parser.add_argument(
+        "--renormalize", action="store_true", help="divide each row of a file by its sum"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    output = sys.stdout
     # What a user's conjectures print must not get into the JSON.
-    with redirect_stdout(sys.stderr if args.json else output), _scratch_for_hypothesis():
+    with redirect_stdout(sys.stderr if args.json else sys.stdout), _scratch_for_hypothesis():
         theorems, paths = _targets(args.targets)
         runner.require_hypotheses(theorems, args.drop)
         if args.drop:
             theorems = [each for each in theorems if each.hypotheses_named(args.drop)]
-        if args.list:
-            print(_listing(theorems, args.json), file=output)
-            return 0
-        results = []
-        for result in _results(args, theorems, paths):
-            results.append(result)
-            if not args.json:
-                print(printable(str(result)), flush=True)
-    counts = Counter(result.status for result in results)
-    if args.json:
-        print(json.dumps({"theorems": [result.to_dict() for result in results]}, indent=2))
-    else:
-        summary = ", ".join(f"{count} {status}" for status, count in counts.items())
-        print(f"\n{summary}.{' A pass is evidence, not a proof.' if counts['passed'] else ''}")
-    return next(code for status, code in EXIT_STATUS.items() if status in counts)
+        if not args.list:
+            evaluate, files = _evaluator(args, theorems, paths)
+            results = _results(args, theorems, evaluate)
+    if args.list:
+        print(_listing(theorems, args.json))
+        return 0
+    print(_as_json(results, files) if args.json else _as_text(results, files))
+    statuses = {result.status for result in results}
+    return next(code for status, code in EXIT_STATUS.items() if status in statuses)
 
 
 def _targets(texts: Sequence[str]) -> tuple[list[Theorem], list[str]]:
@@ -101,21 +103,56 @@ def _looks_like_a_file(text: str) -> bool:
     return text == "-" or "." in text or os.sep in text or os.path.isfile(text)
 
 
-def _results(
+def _evaluator(
     args: argparse.Namespace, theorems: Sequence[Theorem], paths: Sequence[str]
-) -> Iterator[Result]:
+) -> tuple[Callable[..., Result], list[Predictions]]:
+    """The function that checks one statement, and the files that it checks it on."""
     drawing = {name: value for name in DRAWING_OPTIONS if (value := vars(args)[name]) is not None}
-    if paths and drawing:
-        raise InvalidInput(
-            f"--{next(iter(drawing))} is for drawn instances, and {paths[0]} is the instance"
-        )
-    for number, theorem in enumerate(theorems, 1):
-        title = printable(f"{number}/{len(theorems)} {theorem.name}")
-        with progress_bar(title, " instances") as report:
+    if paths:
+        if drawing:
+            flag = next(iter(drawing))
+            raise InvalidInput(f"--{flag} is for drawn instances, and {paths[0]} is the instance")
+        data, files = read_data(args, paths)
+        return partial(runner.check_data, data=data), files
+    if args.truth or args.label or args.prob or args.renormalize:
+        raise InvalidInput("the flags for reading files need a predictions file to read")
+    if args.mode == "exhaustive":
+        for theorem in theorems:  # refuse a sweep that is too large before running any other
+            runner.sweep(theorem, args.size, args.labels, args.denominator)
+    return partial(runner.check, **drawing), []
+
+
+def _results(
+    args: argparse.Namespace, theorems: Sequence[Theorem], evaluate: Callable[..., Result]
+) -> list[Result]:
+    results: list[Result] = []
+    with progress_bar("checking", " instances") as report:
+
+        def progress(done: int, total: int) -> None:
+            before = sum(result.instances for result in results)
+            report(before + done, before + total * (len(theorems) - len(results)))
+
+        for theorem in theorems:
             drop = [each.name for each in theorem.hypotheses_named(args.drop)]
-            options: dict[str, Any] = {"drop": drop, "workers": args.workers, "progress": report}
-            result = runner.check(theorem, **drawing, **options)
-        yield result
+            results.append(evaluate(theorem, drop=drop, workers=args.workers, progress=progress))
+    return results
+
+
+def _as_json(results: Sequence[Result], files: Sequence[Predictions]) -> str:
+    read = [{"path": f.path, "choices": f.choices, "skipped": f.skipped} for f in files]
+    return json.dumps({"theorems": [each.to_dict() for each in results], "files": read}, indent=2)
+
+
+def _as_text(results: Sequence[Result], files: Sequence[Predictions]) -> str:
+    lines = []
+    for file in files:
+        skipped = [f"left out {count:,} {what}" for what, count in file.skipped.items()]
+        lines.append(f"{file.name}: {'; '.join([*file.choices, *skipped])}")
+    counts = Counter(result.status for result in results)
+    summary = ", ".join(f"{count} {status}" for status, count in counts.items())
+    caveat = " A pass is evidence, not a proof." if counts["passed"] else ""
+    blocks = ["\n".join(lines), *map(str, results), f"{summary}.{caveat}"]
+    return printable("\n\n".join(filter(None, blocks)))
 
 
 def _listing(theorems: Sequence[Theorem], as_json: bool) -> str:

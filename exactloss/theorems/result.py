@@ -64,7 +64,7 @@ class Result:
             )
         text = f"{self.name}: {self.status}\n" + textwrap.indent("\n".join(lines), "  ")
         # The script is not indented, so that it can be pasted.
-        return f"{text}\n\n{self.counterexample}\n" if self.counterexample else text
+        return f"{text}\n\n{self.counterexample}" if self.counterexample else text
 
 
 def _conditions(hypotheses: dict[str, str]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from exactloss.errors import InvalidInput
+from exactloss.strategies.listings import Listing
 from exactloss.strategies.space import (
     DEFAULT_LABELS,
     DEFAULT_SIZE,
@@ -58,12 +59,9 @@ def check(
     if mode == "exhaustive":
         if examples is not None:
             raise InvalidInput("an exhaustive sweep runs every instance, so it takes no examples")
-        return _sweep(
-            run,
-            _setting("size", size, SWEEP_SIZE, MOST_SWEEP_SIZE),
-            _setting("labels", labels, SWEEP_LABELS, MOST_LABELS),
-            _setting("denominator", denominator, SWEEP_DENOMINATOR, MOST_INSTANCES),
-        )
+        failure = run.listed(sweep(run.trial.theorem, size, labels, denominator))
+        required = [c for c in run.trial.required_cases() if c not in NEED_LARGE_DENOMINATORS]
+        return run.conclude(mode, None, required, failure)
     if denominator is not None:
         raise InvalidInput("a denominator bounds only the exhaustive mode")
     if type(seed) is not int:
@@ -92,9 +90,24 @@ def check_data(
         listing = data.instances(run.trial.theorem.instances)
     except NoInstances as reason:
         return run.result("data", None, "inconclusive", reason=str(reason))
-    run.total = listing.count
-    failure = run.batches(search.listed(listing))
-    return run.conclude("data", None, [], failure)
+    return run.conclude("data", None, [], run.listed(listing))
+
+
+def sweep(
+    theorem: Theorem, size: int | None, labels: int | None, denominator: int | None
+) -> Listing:
+    """The instances of an exhaustive run, unless there are too many."""
+    listing = theorem.instances.every(
+        _setting("size", size, SWEEP_SIZE, MOST_SWEEP_SIZE),
+        _setting("labels", labels, SWEEP_LABELS, MOST_LABELS),
+        _setting("denominator", denominator, SWEEP_DENOMINATOR, MOST_INSTANCES),
+    )
+    if listing.count > MOST_INSTANCES:
+        raise InvalidInput(
+            f"{theorem.name} has more than {MOST_INSTANCES:,} instances to sweep: "
+            "lower the size, the labels or the denominator"
+        )
+    return listing
 
 
 def lookup(name: str, theorems: Mapping[str, Theorem] = THEOREMS) -> Theorem:
@@ -131,20 +144,6 @@ def _setting(name: str, value: int | None, default: int, most: int) -> int:
     return value
 
 
-def _sweep(run: "_Run", size: int, labels: int, denominator: int) -> Result:
-    theorem = run.trial.theorem
-    listing = theorem.instances.every(size, labels, denominator)
-    if listing.count > MOST_INSTANCES:
-        raise InvalidInput(
-            f"{theorem.name} has more than {MOST_INSTANCES:,} instances to sweep: "
-            "lower the size, the labels or the denominator"
-        )
-    run.total = listing.count
-    failure = run.batches(search.listed(listing))
-    required = [each for each in run.trial.required_cases() if each not in NEED_LARGE_DENOMINATORS]
-    return run.conclude("exhaustive", None, required, failure)
-
-
 def _sample(run: "_Run", mode: str, examples: int, seed: int, size: int, labels: int) -> Result:
     trial, failure, run.total = run.trial, None, examples
     shares = {"hypothesis": examples, "mixed": min(examples // 5, MOST_FROM_HYPOTHESIS), "bulk": 0}
@@ -173,15 +172,22 @@ class _Run:
         texts = [drop] if isinstance(drop, str) else drop
         require_hypotheses([theorem], texts)
         self.trial = Trial(theorem, theorem.hypotheses_named(texts))
-        self.workers = _setting("workers", workers, search.available_cores(), MOST_WORKERS)
-        self.progress, self.tally, self.total = progress, Tally(), 0
+        if workers is not None:
+            require_count("workers", workers, MOST_WORKERS)
+        self.workers, self.progress, self.tally, self.total = workers, progress, Tally(), 0
 
     def report(self) -> None:
         if self.progress:
             self.progress(self.tally.verdicts.total(), self.total)
 
     def batches(self, batches: search.Batches) -> Instance | None:
-        return search.in_batches(self.trial, batches, self.workers, self.tally, self.report)
+        # A short run stays in this process, where a conjecture may use what cannot be forked.
+        workers = self.workers or (search.available_cores() if self.total > DEFAULT_EXAMPLES else 1)
+        return search.in_batches(self.trial, batches, workers, self.tally, self.report)
+
+    def listed(self, listing: Listing) -> Instance | None:
+        self.total = listing.count
+        return self.batches(search.listed(listing))
 
     def conclude(
         self,
@@ -200,7 +206,7 @@ class _Run:
         elif not verdicts["holds"]:
             reason = "no instance met the hypotheses"
         elif missed:
-            reason = f"never reached: {'; '.join(missed)}"
+            reason = f"never reached: {'; '.join(missed)}. Try more or larger instances"
         else:
             return self.result(mode, seed, "passed", required)
         return self.result(mode, seed, "inconclusive", required, missed=missed, reason=reason)

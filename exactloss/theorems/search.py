@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -18,10 +19,8 @@ from exactloss.strategies.listings import Listing
 from exactloss.strategies.space import Instance
 from exactloss.theorems.trial import Outcome, Tally, Trial
 
-# About 50 ms of work: far more than handing it to a process costs, and still a smooth progress bar.
+# About 30 ms of work: far more than handing it to a process costs, and still a smooth progress bar.
 BATCH = 200
-# Below this many batches, starting processes costs more than it saves.
-FEWEST_PARALLEL_BATCHES = 4
 
 
 class Batches(NamedTuple):
@@ -108,10 +107,10 @@ def available_cores() -> int:
 
 def _tallies(trial: Trial, batches: Batches, workers: int) -> Generator[Tally, None, None]:
     numbers = range(-(-batches.size // BATCH))
-    if workers == 1 or len(numbers) < FEWEST_PARALLEL_BATCHES or not _can_fork():
+    workers = min(workers, len(numbers))
+    if workers <= 1 or not _can_fork():
         yield from (trial.tally(batches(number)) for number in numbers)
         return
-    workers = min(workers, len(numbers))
     # Forked workers inherit the trial. Its lambdas, and a user's closures, cannot be pickled.
     pool = ProcessPoolExecutor(
         workers, multiprocessing.get_context("fork"), _start_worker, (trial, batches)
@@ -142,8 +141,15 @@ _job: tuple[Trial, Batches]  # set in worker processes only
 def _start_worker(trial: Trial, batches: Batches) -> None:
     global _job
     _job = trial, batches
-    # Ctrl-C reaches the whole process group. The parent alone answers it.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Ctrl-C ends a worker at once and in silence. The parent reports it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _work(number: int) -> Tally:

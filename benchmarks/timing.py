@@ -11,7 +11,7 @@ clock = time.process_time if os.environ["EXACTLOSS_THREADS"] == "1" else time.pe
 
 
 def seconds(function, budget=0.5, most=200):
-    """The best time of several calls. The first call, which may compile, counts only if it is slow."""
+    """The best time of at least two calls, since the first may compile."""
     times = []
     while len(times) < most and (len(times) < 2 or sum(times[1:]) < budget):
         start = clock()
@@ -27,13 +27,9 @@ def duration(t):
 def report(work, ours, peer, theirs, target):
     """One row of a Markdown table. `target` is the least acceptable theirs/ours."""
     ratio = theirs / ours
-    verdict = "" if ratio >= target else " **missed**"
-    print(
-        f"| {work} | {duration(ours)} | {peer} | {duration(theirs)} | {ratio:.3g}x "
-        f"| {target:.3g}x{verdict} |",
-        flush=True,
-    )
-    return ratio / target
+    goal = f"{target:.3g}x{'' if ratio >= target else ' **missed**'}" if target else "none"
+    cells = work, duration(ours), peer, duration(theirs), f"{ratio:.3g}x", goal
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def header():

@@ -128,7 +128,7 @@ class Balls:
         rows, width = self.shape
         if width == 1:
             return self
-        return Balls.filled((rows, 1), elementwise.sum_rows, self._flat().copy(), width)
+        return Balls.filled((rows, 1), elementwise.sum_rows, self._flat(), width)
 
     def total(self) -> Ball:
         """The sum of all entries, which is not finite if one is unknown."""

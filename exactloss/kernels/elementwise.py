@@ -7,6 +7,8 @@ sign too large to scale. Exact results keep a radius of 0 wherever that is cheap
 
 import math
 
+import numpy as np
+
 from exactloss.kernels.compiler import Array, inline, kernel
 from exactloss.kernels.exponential import ACCURATE_ERROR, CUTOFF, exp_accurate
 from exactloss.kernels.floats import (
@@ -26,6 +28,7 @@ Triple = tuple[float, float, float]
 # Past this relative radius, 1/x and log x give up. Within it, 1/(x − r) ≤ (1 + 2^-19)/x.
 _NARROW = 2.0**-20
 _SLOPE = 1 + 2.0**-19
+_LANES = 64
 
 
 @inline
@@ -163,24 +166,33 @@ def log(a: Array, plus_one: bool, out: Array) -> None:
         _put(out, i, (high, low, radius if known else math.nan))
 
 
+@inline
+def _gather(a: Array, start: int, step: int, count: int, lanes: Array) -> None:
+    for part in range(3):
+        for j in range(count):
+            lanes[part, j] = a[part, np.uint64(start) + np.uint64(j * step)]
+
+
 @kernel
 def sum_rows(a: Array, width: int, out: Array) -> None:
-    """The sum of each run of `width` ≥ 1 balls. This overwrites `a`."""
-    for row in range(out.shape[1]):
-        start, count = row * width, width
-        while count > 16:  # folding the top half onto the bottom half is a vector loop
-            half = count // 2
-            count -= half
-            low, high = a[0, start : start + half], a[0, start + count :]
-            low1, high1 = a[1, start : start + half], a[1, start + count :]
-            low2, high2 = a[2, start : start + half], a[2, start + count :]
-            for i in range(half):
-                both = _plus((low[i], low1[i], low2[i]), (high[i], high1[i], high2[i]))
-                low[i], low1[i], low2[i] = both
-        total = _get(a, start)
-        for i in range(start + 1, start + count):
-            total = _plus(total, _get(a, i))
-        _put(out, row, total)
+    """The sum of each run of `width` ≥ 1 balls. Wide runs share the lanes; narrow ones take one each."""
+    rows, wide = out.shape[1], width >= 4 * _LANES
+    totals, lanes = np.empty((3, _LANES)), np.empty((3, _LANES))
+    for row in range(0, rows, 1 if wide else _LANES):
+        totals[:] = 0.0
+        count = _LANES if wide else min(_LANES, rows - row)
+        for column in range(0, width, _LANES if wide else 1):
+            filled = min(_LANES, width - column) if wide else count
+            if wide:  # a constant step makes this a vector copy
+                _gather(a, row * width + column, 1, filled, lanes)
+            else:
+                _gather(a, row * width + column, width, filled, lanes)
+            for j in range(filled):
+                _put(totals, j, _plus(_get(totals, j), _get(lanes, j)))
+        for j in range(1, _LANES if wide else 0):
+            _put(totals, 0, _plus(_get(totals, 0), _get(totals, j)))
+        for j in range(1 if wide else count):
+            _put(out, row + j, _get(totals, j))
 
 
 @kernel

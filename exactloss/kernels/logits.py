@@ -1,16 +1,12 @@
-"""Passes over a matrix of float logits: extremes, tails Σ exp(z − max), and weighted gaps.
+"""Passes over a matrix of float logits: tails Σ exp(z − max), exponentials and weighted gaps.
 
 The sums run in independent lanes, which is what lets them vectorise. A wide row spreads its
 columns over the lanes, which are joined at its end. Narrow rows take a lane each.
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from exactloss.kernels.balls import Balls
 from exactloss.kernels.compiler import Array, frozen, inline, kernel
@@ -26,71 +22,17 @@ from exactloss.kernels.floats import (
     SCALE,
     UP,
     Pair,
-    bits_of,
     fast_two_sum,
-    from_bits,
     pair_product,
     pair_sum,
     two_product,
     two_sum,
 )
+from exactloss.kernels.scans import operand, widen
+from exactloss.kernels.tally import tally, worth_counting
 
 _LANES = 128
 _WIDE = 512
-_MAGNITUDE = 0x7FFFFFFFFFFFFFFF
-# Numba has no 16-bit floats, so they travel as integers whose type tells them apart.
-_CARRIERS = {"bfloat16": np.uint16, "float16": np.int16}
-
-
-def _operand(values: Array) -> Array:
-    return frozen(values.view(_CARRIERS[values.dtype.name]) if values.itemsize == 2 else values)
-
-
-def _widen(_: Any, x: Any) -> Any:
-    """Any stored float as a float64, exactly."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (value,), word, single = arguments, ir.IntType(32), ir.FloatType()
-        if x == types.uint16:  # bfloat16 is the top half of a float32
-            value = builder.bitcast(builder.shl(builder.zext(value, word), word(16)), single)
-        elif x == types.int16:  # float16: move the fields into place, then correct the bias
-            moved = builder.shl(builder.sext(value, word), word(13))
-            moved = builder.and_(moved, word(0x8FFFE000))
-            special = builder.icmp_unsigned(
-                "==", builder.and_(moved, word(0x0F800000)), word(0x0F800000)
-            )
-            moved = builder.select(special, builder.or_(moved, word(0x70000000)), moved)
-            value = builder.fmul(builder.bitcast(moved, single), single(2.0**112))
-        return value if x == types.float64 else builder.fpext(value, ir.DoubleType())
-
-    return types.float64(x), build
-
-
-widen = intrinsic(_widen)
-
-
-@inline
-def _ordered(bits: int) -> int:
-    """Maps a float's bits to an integer of the same order, and back. NaNs are beyond ±inf."""
-    return bits ^ ((bits >> 63) & _MAGNITUDE)
-
-
-@kernel
-def _extremes(z: Array, out: Array) -> None:
-    for row in range(z.shape[0]):
-        least, most = _MAGNITUDE, -_MAGNITUDE - 1
-        for column in range(z.shape[1]):
-            rank = _ordered(bits_of(widen(z[row, column])))
-            least, most = min(least, rank), max(most, rank)
-        out[0, row] = smallest = from_bits(_ordered(least))
-        out[1, row] = from_bits(_ordered(most)) if smallest == smallest else math.nan
-
-
-def extremes(z: Array) -> tuple[Array, Array]:
-    """Each row's least and greatest entry. The greatest is NaN if any entry is."""
-    out = np.empty((2, len(z)))
-    _extremes(_operand(z), out)
-    return out[0], out[1]
 
 
 @inline
@@ -180,8 +122,11 @@ def _tails_accurate(z: Array, top: Array, out: Array) -> None:
 
 def tails(z: Array, top: Array, bits: int) -> Balls:
     """Σ exp(z − top) − 1 for each row, where the column `top` holds the rows' finite maxima."""
+    if worth_counting(z):
+        values, counts = tally(z, top)
+        return (exponentials(values, top, FAST_BITS + 1) * Balls.of(counts)).row_sums()
     version = _tails_fast if bits <= FAST_BITS else _tails_accurate
-    return Balls.filled(top.shape, version, _operand(z), frozen(top))
+    return Balls.filled(top.shape, version, operand(z), frozen(top))
 
 
 @kernel
@@ -205,7 +150,7 @@ def _exponentials(z: Array, top: Array, accurate: bool, out: Array) -> None:
 
 def exponentials(z: Array, top: Array, bits: int) -> Balls:
     """exp(z − top) for each entry. Both bounds have the slack for rounding the radius."""
-    return Balls.filled(z.shape, _exponentials, _operand(z), frozen(top), bits > FAST_BITS)
+    return Balls.filled(z.shape, _exponentials, operand(z), frozen(top), bits > FAST_BITS)
 
 
 @kernel
@@ -240,5 +185,5 @@ def _weighted_gaps(z: Array, top: Array, t: Array, w: Array, mass: Array, cost: 
 def weighted_gaps(z: Array, top: Array, t: Array, w: Array) -> tuple[Balls, Balls]:
     """Σ t·w and Σ t·w·(top − z) for each row. t ≥ 0 and w ≥ 0 broadcast, and top ≥ z."""
     mass, cost = np.empty((2, 3, len(z)))
-    _weighted_gaps(_operand(z), frozen(top), _operand(t), frozen(w), mass, cost)
+    _weighted_gaps(operand(z), frozen(top), operand(t), frozen(w), mass, cost)
     return Balls(mass.reshape(3, -1, 1)), Balls(cost.reshape(3, -1, 1))

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from exactloss import kernels
 from exactloss.errors import InvalidInput, InvalidRow
 from exactloss.losses.arrays import Numbers
 from exactloss.losses.containers import Array
@@ -54,10 +55,12 @@ def parameter(x: object, name: str, most: Fraction) -> Q:
 def check_distributions(values: Numbers, name: str, remedy: str) -> None:
     """Each row of probabilities must sum to 1, within what some ordinary rounding explains."""
     stored = FORMATS[values.approx.dtype.name]
-    p = values.approx if values.approx.itemsize >= 4 else values.approx.astype(np.float32)
-    classes = p.shape[1]
-    miss = (np.einsum("ij->i", p) if classes < 256 else p.sum(axis=1)) - 1
-    rows = np.flatnonzero(np.abs(miss) > _allowance(stored, classes))
+    p, classes = values.approx, values.shape[1]
+    sums, allowance = _row_sums(p), _allowance(stored, classes)
+    if 1 - allowance <= sums.min() and sums.max() <= 1 + allowance:
+        return
+    miss = sums - 1
+    rows = np.flatnonzero(np.abs(miss) > allowance)
     while len(rows):
         first = rows[:1]
         for explains in _explanations():
@@ -68,6 +71,15 @@ def check_distributions(values: Numbers, name: str, remedy: str) -> None:
         else:
             total = f"{p[first].sum(dtype=np.float64):.9g}"
             raise InvalidRow(name, int(first[0]), f"the row sums to {total}, not 1; {remedy}")
+
+
+def _row_sums(p: Array) -> Array:
+    if kernels.loaded() and (p.shape[1] < 256 or p.itemsize == 2):
+        from exactloss.kernels.scans import rough_row_sums
+
+        return rough_row_sums(p)
+    sums: Array = p.sum(axis=1, dtype=np.float64 if p.shape[1] < 256 or p.itemsize == 2 else None)
+    return sums
 
 
 def _allowance(stored: Format, classes: int) -> float:

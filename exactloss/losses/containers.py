@@ -88,7 +88,9 @@ def _from_frame(x: Any, name: str) -> Array:
 
 def _may_have_rounded(array: Array) -> bool:
     """Whether NumPy may have rounded a large integer to make a float array."""
-    if array.dtype != np.float64:
+    if array.dtype != np.float64 or array.size == 0:
+        return False
+    if array.min() > -EXACT_INTEGERS and array.max() < EXACT_INTEGERS:
         return False
     size = np.abs(array)
     return bool(((size >= EXACT_INTEGERS) & (size <= 2.0**64)).any())

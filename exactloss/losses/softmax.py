@@ -50,7 +50,7 @@ class Softmax(Problem):
         if self._extremes is None:
             z = self.predictions.approx
             if kernels.loaded():
-                from exactloss.kernels.logits import extremes
+                from exactloss.kernels.scans import extremes
 
                 self._extremes = extremes(z)
             else:

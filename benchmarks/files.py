@@ -1,6 +1,6 @@
 """`exactloss score` as a whole process, beside pandas with scikit-learn, and its peak memory.
 
-Run `python benchmarks/files.py`. It needs about 4 GB of temporary disk space; --quick needs a tenth.
+Run `python benchmarks/files.py`. It needs 4 GB of temporary disk space, or a tenth with --quick.
 """
 
 import argparse

@@ -51,7 +51,10 @@ def _text(comparison: Comparison, entries: list[dict[str, Any]], args: argparse.
         notes.append([f"{name}: {'; '.join(said)}"])
         if score.infinite:
             notes.append([f"{name}: {scores.infinite_rows(score)}"])
-    heading = f"{ranked[0].rows:,} rows, {scores.reduction(ranked[0], args)}; lower is better"
+    count = ranked[0].rows
+    heading = (
+        f"{count:,} row{'s' * (count > 1)}, {scores.reduction(ranked[0], args)}; lower is better"
+    )
     verdicts = [[verdict] for verdict in _verdicts(comparison, entries)]
     return "\n\n".join(map(scores.table, ([[heading]], rows, verdicts, notes)))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from exactloss.errors import InvalidInput
+from exactloss.files import names
 from exactloss.files.batch import Outcomes
 from exactloss.files.labels import Lookup
 from exactloss.files.predictions import Predictions
@@ -43,20 +44,33 @@ def _positions(a: Predictions, b: Predictions) -> Array:
     count = len(b.classes)
     if a.classes == b.classes:
         return np.arange(count)
-    lookup = Lookup(a.classes)
-    found = np.array([-1 if (k := lookup.find(name)) is None else k for name in b.classes])
-    # Columns of targets that are named quite differently can only correspond by their order.
-    unnamed = a.has_target_rows or b.has_target_rows
-    return np.arange(count) if unnamed and count == len(a.classes) and found.max() < 0 else found
+    # Targets in unnamed columns can only correspond by their order.
+    unnamed = any(
+        f.has_target_rows and list(f.classes) == [*map(str, range(count))] for f in (a, b)
+    )
+    if unnamed and count == len(a.classes):
+        return np.arange(count)
+    lookup = Lookup(_bare(a))
+    return np.array([-1 if (k := lookup.find(name)) is None else k for name in _bare(b)])
+
+
+def _bare(file: Predictions) -> Sequence[str]:
+    """The classes, so that the column y_cat is the class cat."""
+    stems = [" ".join(names.stem(name)) for name in file.classes]
+    marked = file.has_target_rows and all(map(names.mentions_label, file.classes))
+    return stems if marked else file.classes
 
 
 def _different_labels(a: Predictions, x: Outcomes, b: Predictions, y: Outcomes) -> Array:
+    if x.tokens is not None and y.tokens is not None and a.columns["token"] == b.columns["token"]:
+        ours, theirs = (tokens.series().str.strip_chars() for tokens in (x.tokens, y.tokens))
+        return (ours != theirs).to_numpy()
     positions = _positions(a, b)
     if not isinstance(x.labels, Values) and not isinstance(y.labels, Values):
         return x.labels != positions[y.labels]  # type: ignore[no-any-return]
     if sorted(positions) != list(range(len(a.classes))):
-        names = f"{quoted(a.classes)} in {a.name}, but {quoted(b.classes)} in {b.name}"
-        raise InvalidInput(f"the labels differ: the classes are {names}")
+        both = f"{quoted(a.classes)} in {a.name}, but {quoted(b.classes)} in {b.name}"
+        raise InvalidInput(f"the labels differ: the classes are {both}")
     left, right = x.targets(len(positions)), y.targets(len(positions))
     if left.approx.ndim == right.approx.ndim == 2:
         return np.asarray(signs(left[:, positions], right).any(axis=1))

@@ -23,6 +23,7 @@ class Outcomes:
     """What was observed: class indices, or target probabilities shaped like the predictions."""
 
     labels: Array | Values
+    tokens: Column | None
     places: Places
     weights: Values | None
     weight_places: Places
@@ -32,7 +33,9 @@ class Outcomes:
 
     def __getitem__(self, rows: Rows) -> Outcomes:
         weights = None if self.weights is None else self.weights[rows]
-        return Outcomes(self.labels[rows], self.places[rows], weights, self.weight_places[rows])
+        tokens = None if self.tokens is None else self.tokens[rows]
+        places = self.places[rows]
+        return Outcomes(self.labels[rows], tokens, places, weights, self.weight_places[rows])
 
     def targets(self, classes: int) -> Values:
         """The target probabilities, one-hot if the labels are indices. One column may be left."""

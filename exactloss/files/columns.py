@@ -146,6 +146,12 @@ class SeriesColumn(TextColumn):
     def distinct(self) -> tuple[list[str], Array]:
         import polars as pl
 
+        # For the usual two or three labels, comparing with each is faster than hashing every row.
+        if len(first := list(dict.fromkeys(self.cells.head(64)))) <= 3:
+            matches = [(self.cells == cell).to_numpy() for cell in first]
+            if sum(map(np.count_nonzero, matches)) == len(self):
+                codes = np.zeros(len(self), np.uint8)
+                return first, sum((np.uint8(k) * match for k, match in enumerate(matches)), codes)
         cells = self.cells.unique(maintain_order=True)
         return cells.to_list(), self.cells.cast(pl.Enum(cells)).to_physical().to_numpy()
 

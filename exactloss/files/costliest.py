@@ -120,5 +120,7 @@ class Costliest:
         elif t.max() == 1:
             index = t.argmax()
         label = None if index is None else batch.layout.classes.names[index]
+        if (tokens := batch.outcomes.tokens) is not None:
+            label = tokens.texts()[0]
         name = None if batch.ids is None else batch.ids.texts()[0].strip()
         return Row(batch.places.unit, int(batch.places.numbers[0]), name, label, loss)

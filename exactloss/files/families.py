@@ -44,7 +44,7 @@ def _members(fields: Sequence[Field], affix: Affix) -> Family:
     }
 
 
-def families(fields: Sequence[Field], labels: Collection[str]) -> list[Family]:
+def families(fields: Sequence[Field], labels: Collection[str], least: int = 2) -> list[Family]:
     """The sets of columns whose names, less one prefix and suffix, cover most of the labels."""
     keys = {_key(label) for label in labels}
     covered: dict[Affix, set[object]] = defaultdict(set)
@@ -53,7 +53,7 @@ def families(fields: Sequence[Field], labels: Collection[str]) -> list[Family]:
             if (key := _key(middle)) in keys:
                 covered[affix].add(key)
     most = max(map(len, covered.values()), default=0)
-    if most < min(len(keys), 2):
+    if most < min(len(keys), least):
         return []
     found: dict[tuple[Field, ...], Family] = {}
     for affix in sorted(covered, key=lambda affix: len("".join(affix))):

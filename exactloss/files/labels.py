@@ -38,7 +38,20 @@ def _indices(cells: list[str], codes: Array, found: list[int | None], complaint:
         row = int(np.argmax(np.array([k is None for k in found])[codes]))
         cell = cells[codes[row]]
         raise InvalidRow("", row, f"{quoted([cell])} {complaint}" if cell.strip() else EMPTY)
-    return np.array(found, np.intp)[codes]
+    return np.array(found, np.intp).take(codes)
+
+
+def target_values(column: Column, notation: Notation) -> Values:
+    """Probabilities, of which 0 and 1 may be written as words."""
+    if isinstance(column, ArrayColumn):
+        return column.values(notation)
+    cells, codes = column.distinct()
+    if all(truth(cell) is not None for cell in cells):
+        return Values.of(np.array(list(map(truth, cells)), np.int8).take(codes))
+    if any(cell.strip().isalpha() for cell in cells):
+        digits = [cell if truth(cell) is None else str(truth(cell)) for cell in cells]
+        column = ListColumn(digits)[codes]
+    return column.values(notation)
 
 
 class Classes:
@@ -52,6 +65,10 @@ class Classes:
         cells, codes = column.distinct()
         complaint = f"is an unknown label: the classes are {quoted(self.names)}"
         return _indices(cells, codes, list(map(self._lookup.find, cells)), complaint)
+
+
+class SortedNames(Classes):
+    """Labels that name columns which have no names of their own."""
 
 
 class Indices(Classes):
@@ -80,25 +97,16 @@ class ZeroOrOne(Classes):
     def read(self, column: Column, notation: Notation) -> Array | Values:
         if self._signed:
             return Classes(self.names).read(column, notation)
-        if isinstance(column, ArrayColumn):
-            return self._checked(column.values(notation), column)
-        cells, codes = column.distinct()
-        words = [truth(cell) for cell in cells[:100]]
-        if len(words) == len(cells) and None not in words:
-            return np.array(words, np.intp)[codes]
         try:
-            if any(cell.strip().isalpha() for cell in cells):
-                digits = [cell if truth(cell) is None else str(truth(cell)) for cell in cells]
-                return self._checked(ListColumn(digits)[codes].values(notation), column)
-            return self._checked(column.values(notation), column)
+            values = target_values(column, notation)
         except InvalidRow as error:
             raise self._unknown(column, int(np.ravel(error.row)[0])) from None
-
-    def _checked(self, values: Values, column: Column) -> Array | Values:
-        if not (valid := (values.approx >= 0) & (values.approx <= 1)).all():
+        t = values.approx
+        if t.dtype == np.int8:
+            return t
+        if not (valid := (t >= 0) & (t <= 1)).all():
             raise self._unknown(column, int(np.argmin(valid)))
-        hard = (values.approx == 0) | (values.approx == 1)
-        return values.approx.astype(np.intp) if hard.all() else values
+        return t.astype(np.int8) if ((t == 0) | (t == 1)).all() else values
 
     @staticmethod
     def _unknown(column: Column, row: int) -> InvalidRow:

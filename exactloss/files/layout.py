@@ -1,6 +1,6 @@
 """Which columns hold the labels and the predictions, and how the two correspond."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -17,23 +17,30 @@ from exactloss.files.choice import (
     undecided,
 )
 from exactloss.files.families import Family, families, miss, settled
-from exactloss.files.labels import Classes, Indices, Lookup, PositiveOrOther, ZeroOrOne
+from exactloss.files.labels import Classes, Indices, Lookup, SortedNames
 from exactloss.files.options import LOG_PROBABILITIES, PROBABILITIES, Options, listed
-from exactloss.files.spelling import class_order, folded, index, quoted, truth
+from exactloss.files.pairs import outcome_columns, pair
+from exactloss.files.positive import binary_classes
+from exactloss.files.spelling import class_order, folded, index, tidy, truth
 from exactloss.files.table import Field, Table
+
+# Gives every label in a file, at the cost of a pass over it.
+Labels = Callable[[], set[str]]
 
 
 @dataclass(frozen=True)
 class Layout:
     """`labels` is one column of labels, or target probabilities in the order of `predictions`.
 
-    It is empty where each row gives only the log-probability of what was observed.
+    It is empty where each row gives only the log-probability of what was observed. That
+    may be written in `tokens`.
     """
 
     takes: str
     predictions: Sequence[Field]
     labels: Sequence[Field]
     classes: Classes
+    tokens: Field | None = None
 
     @property
     def has_target_rows(self) -> bool:
@@ -65,17 +72,18 @@ class _Chooser:
         labels = self.asked_labels
         if len(labels) > 1 and self.asked:
             return self._rows_of_targets(self.asked, labels)
-        if len(labels) != 1 and len(pairs := self._pairs()) > 1:
+        if len(labels) != 1 and self.table.has_names and (pairs := self._pairs()):
             return self._rows_of_targets(list(pairs.values()), list(pairs))
         if self._is_token_file():
-            return Layout(self.takes, [self._single(self._candidates([]))], [], Indices(1))
+            field = self._single(self._candidates([]))
+            return Layout(self.takes, [field], [], Indices(1), self._tokens(field))
         labels = labels or self._labels()
         candidates = self._candidates(labels)
         if vector := self._vector(candidates):
             labels = [one_per_row(labels[0], vector), *labels[1:]]
             if len(labels) > 1 or labels[0].width:
                 return self._rows_of_targets([vector], labels)
-            return Layout(self.takes, [vector], labels, Indices(vector.width))
+            return self._by_position(labels[0], [vector])
         if len(labels) > 1 or labels[0].width:
             return self._rows_of_targets(candidates, labels)
         return self._with_label(labels[0], candidates)
@@ -83,29 +91,26 @@ class _Chooser:
     # Labels
 
     def _pairs(self) -> dict[Field, Field]:
-        """Outcome columns, each with the prediction column that has the rest of its name."""
-        outcomes = self.asked_labels or list(filter(is_numeric, self.free_labels))
-        if self.truth is self.table:
-            outcomes = self.asked_labels or [f for f in outcomes if names.mentions_label(f.name)]
-            marked = [field for field in outcomes if names.is_outcome_of(field.name)]
-            outcomes = marked or [f for f in outcomes if not names.is_prediction(f.name)]
-        elif not self.asked_labels and any(names.is_label(field.name) for field in outcomes):
+        own_file, fields = self.truth is not self.table, self.asked or self.free
+        outcomes = self.asked_labels or outcome_columns(self.free_labels, own_file)
+        pairs = pair(outcomes, fields, self.takes)
+        if len(pairs) < max(len(self.asked), len(self.asked_labels), 2):
+            if len(self.asked_labels) > 1:
+                raise undecided(self.table, "labels' partners", "prob=, once for each", fields)
             return {}
-        partners: dict[tuple[str, ...], list[Field]] = {}
-        for field in set(filter(is_numeric, self.asked or self.free)) - set(outcomes):
-            partners.setdefault(names.stem(field.name), []).append(field)
-        pairs = {}
-        for outcome in outcomes:
-            found = partners.get(names.stem(outcome.name), [])
-            found = preferred(
-                found,
-                lambda field, name=outcome.name: field.name == name,  # type: ignore[misc]
-                lambda field: names.takes(field.name) == self.takes,
-            )
-            if len(found) == 1 and not outcome.width:
-                pairs[outcome] = found[0]
-        complete = len(pairs) >= max(len(self.asked), len(self.asked_labels))
-        return pairs if complete and len(set(pairs.values())) == len(pairs) else {}
+        # A column like the others that has no outcome may be a class that never occurs.
+        stems = {names.stem(field.name) for field in pairs.values()}
+        strays = [
+            field
+            for field in fields
+            if has_fractions(field)
+            and names.stem(field.name) not in stems
+            and (own_file or (names.takes(field.name) == self.takes and names.stem(field.name)))
+        ]
+        if strays and not self.asked_labels:
+            cause = f"no column of outcomes goes with {titles(strays)}: choose with prob="
+            raise self.table.source.error(cause)
+        return pairs
 
     def _is_token_file(self) -> bool:
         candidates = self._candidates(self.asked_labels)
@@ -117,6 +122,12 @@ class _Chooser:
             sum(fits(field, self.takes) and has_fractions(field) for field in candidates) == 1
             and not any(names.is_label(field.name) and is_binary(field) for field in self.free)
         )
+
+    def _tokens(self, predictions: Field) -> Field | None:
+        fields = [f for f in self.table.fields if f is not predictions and f.sample and not f.width]
+        found = [field for field in fields if names.is_token(field.name)]
+        found = preferred(found, lambda field: not is_numeric(field))
+        return next(iter(found), None)
 
     def _labels(self) -> list[Field]:
         fields = self.free_labels
@@ -135,6 +146,8 @@ class _Chooser:
                 if len(both := [field for field in fields if folded(field.name) in shared]) == 1:
                     return both
         found = [field for field in fields if names.is_label(field.name)]
+        # Among letters, the column y is a class.
+        found = preferred(found, lambda field: all(field.name not in f.sample for f in found))
         found = found or [field for field in fields if self._looks_like_labels(field)]
         found = preferred(found, lambda field: names.mentions_label(field.name))
         if len(found) != 1:
@@ -149,7 +162,8 @@ class _Chooser:
         others = self._candidates([field])
         if any(other.width for other in others):
             return all(index(cell) is not None for cell in field.sample)
-        return len(self.free) < 2000 and any(len(f) > 1 for f in families(others, field.sample))
+        named = self.table.has_names and len(self.free) < 2000
+        return named and any(len(f) > 1 for f in families(others, field.sample))
 
     def _all_labels(self, label: Field) -> set[str]:
         chunks = self.truth.chunks([label])
@@ -191,70 +205,89 @@ class _Chooser:
         )
         if len(found) != 1 or not (self.asked or is_numeric(found[0]) or len(self.free) <= 2):
             raise undecided(self.table, "predictions", "prob=", found)
-        return found[0]
+        (field,) = found
+        for guess in () if self.asked else filter(is_binary, self.free):
+            if (
+                guess is not field
+                and names.is_prediction(guess.name)
+                and _is_confidence(field, guess)
+            ):
+                cause = f"{field.name!r} may be the probability of the class in {guess.name!r}"
+                raise self.table.source.error(f"{cause}. If it is for 1, say so with prob=")
+        return field
 
     def _with_label(self, label: Field, candidates: list[Field]) -> Layout:
         sample = {cell for cell in label.sample if not is_ignored(cell, self.options)}
         everything = cache(partial(self._all_labels, label))
-        if len(self.asked) > 1:
-            return self._asked_classes(label, everything())
+        if not self.table.has_names and len(candidates) > 1:
+            if self.asked or self.truth is not self.table or miss(candidates) < 1e-4:
+                return self._by_position(label, candidates)
+        elif len(self.asked) > 1:
+            return self._asked_classes(label, sample, everything)
+        elif family := self._family(candidates, sample, everything):
+            return self._per_class(label, family)
+        if len(candidates) > 1 and self.takes == PROBABILITIES and miss(candidates) < 1e-4:
+            partly = [f for f in families(candidates, sample, 1) if len(f) == len(candidates)]
+            if partly and any(index(cell) is None for cell in sample):
+                return self._per_class(label, partly[0])  # which names the line of a stray label
+            cause = f"the labels in {label.name!r} do not name the columns {titles(candidates)}"
+            raise self.table.source.error(f"{cause}. Give prob= once for each, in class order")
+        field = self._single(candidates)
+        if self.takes == LOG_PROBABILITIES:
+            cause = "labels need one log-probability for each class, and there is one column"
+            raise self.table.source.error(f"{cause}: leave the labels out if it is their own")
+        positive = self.options.positive
+        classes = binary_classes(self.table, field, label, positive, sample, everything)
+        return Layout(self.takes, [field], [label], classes)
+
+    def _family(
+        self, candidates: list[Field], sample: set[str], everything: Labels
+    ) -> Family | None:
         found = [family for family in families(candidates, sample) if len(family) > 1]
         if len(found) > 1 and len({folded(cell) for cell in sample}) < 3:
             found = [family for family in families(candidates, everything()) if len(family) > 1]
         found = [f for f in found if names.takes(next(iter(f)).name) == self.takes] or found
         found = [f for f in found if not any(f.keys() < other.keys() for other in found)]
+        if announced := [field for field in candidates if names.is_prediction(field.name)]:
+            # Beside a column named prob, x0 and x1 are features and not the classes 0 and 1.
+            found = [
+                family
+                for family in found
+                if any(field in announced or field.name == name for field, name in family.items())
+                or miss(family) < 1e-4
+            ]
         family = settled(found[0], self.takes, everything) if len(found) == 1 else None
         if found and family is None:
             members = list({field: None for family in found for field in family})
             raise undecided(self.table, "classes' predictions", "prob=, once for each", members)
-        if family and len(family) > 1:
-            return self._per_class(label, family)
-        if len(candidates) > 1 and self.takes == PROBABILITIES and miss(candidates) < 1e-4:
-            cause = f"the labels in {label.name!r} do not name the columns {titles(candidates)}"
-            raise self.table.source.error(f"{cause}. Give prob= once for each, in class order")
-        return self._binary(label, self._single(candidates), sample)
+        return family if family and len(family) > 1 else None
 
-    def _asked_classes(self, label: Field, labels: set[str]) -> Layout:
+    def _asked_classes(self, label: Field, sample: set[str], everything: Labels) -> Layout:
         count = len(self.asked)
-        found = [family for family in families(self.asked, labels) if len(family) == count]
-        lookup = Lookup(found[0].values() if found else [])
-        by_name = all(lookup.find(cell) is not None for cell in labels)
-        if not by_name and all(index(cell) in range(count) for cell in labels):
+        for whole in (False, True):
+            labels = everything() if whole else sample
+            found = [family for family in families(self.asked, labels) if len(family) == count]
+            lookup = Lookup(found[0].values() if found else [])
+            if found and all(lookup.find(cell) is not None for cell in labels):
+                return self._per_class(label, found[0])
+        if all(index(cell) in range(count) for cell in everything()):
             return Layout(self.takes, self.asked, [label], Indices(count))
         return self._per_class(label, found[0] if found else {f: f.name for f in self.asked})
+
+    def _by_position(self, label: Field, fields: list[Field]) -> Layout:
+        """Columns without names: labels count them, or are their names in sorted order."""
+        count = fields[0].width or len(fields)
+        if not is_numeric(label) and not is_binary(label):
+            found = sorted({tidy(cell) for cell in self._all_labels(label)})
+            if len(found) == count and "" not in found:
+                return Layout(self.takes, fields, [label], SortedNames(found))
+        return Layout(self.takes, fields, [label], Indices(count))
 
     def _per_class(self, label: Field, family: Family) -> Layout:
         if len(set(family.values())) < len(family):
             raise self.table.source.error(f"a class is named twice among {titles(family)}")
         fields = sorted(family, key=lambda field: class_order(family[field]))
         return Layout(self.takes, fields, [label], Classes([family[field] for field in fields]))
-
-    def _binary(self, label: Field, field: Field, sample: set[str]) -> Layout:
-        if self.takes == LOG_PROBABILITIES:
-            cause = "labels need one log-probability for each class, and there is one column"
-            raise self.table.source.error(f"{cause}: leave the labels out if it is their own")
-        if self.options.positive is not None:
-            positive = str(self.options.positive)
-            labels = self._all_labels(label)
-            if len(labels) > 1 and all(Lookup([positive]).find(cell) is None for cell in labels):
-                cause = f"positive= is {positive!r}, but the labels are {quoted(sorted(labels))}"
-                raise self.truth.source.error(cause)
-            return Layout(self.takes, [field], [label], PositiveOrOther(positive))
-        stem = names.stem(field.name)
-        own = {folded(cell): cell for cell in sample if stem and names.words(cell) == stem}
-        if len(own) == 1 and not has_fractions(label) and field.name not in self._numbered():
-            (positive,) = own.values()
-            if truth(positive) == 0 and index(positive) == 0 and stem == ("0",):
-                cause = f"{field.name!r} may be for the label 0 or 1: say which with positive="
-                raise self.table.source.error(cause)
-            if truth(positive) != 1 or any(truth(cell) is None for cell in sample):
-                return Layout(self.takes, [field], [label], PositiveOrOther(positive.strip()))
-        return Layout(self.takes, [field], [label], ZeroOrOne(sample))
-
-    def _numbered(self) -> set[str]:
-        """The names that stand for mere positions, in a file without a header."""
-        titles = [field.name for field in self.table.fields]
-        return set(titles) if titles == [str(k + 1) for k in range(len(titles))] else set()
 
     def _rows_of_targets(self, predictions: list[Field], labels: list[Field]) -> Layout:
         counts = [sum(field.width or 1 for field in fields) for fields in (predictions, labels)]
@@ -266,16 +299,14 @@ class _Chooser:
             raise self.table.source.error(cause)
         if len(predictions) == 1 or len(labels) == 1:
             return Layout(self.takes, predictions, labels, Indices(counts[0]))
-        if not self.asked:
-            if self.asked_labels and not self._pairs():
-                raise undecided(self.table, "labels' partners", "prob=, once for each", predictions)
-            pairs = sorted(zip(labels, predictions, strict=True), key=_pair_order)
-            labels, predictions = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         return Layout(self.takes, predictions, labels, Classes([field.name for field in labels]))
 
 
-def _pair_order(pair: tuple[Field, Field]) -> list[tuple[float, str, str]]:
-    return [class_order(word) for word in names.words(pair[0].name)]
+def _is_confidence(field: Field, guess: Field) -> bool:
+    """Whether a column favours its class even in the rows that are predicted to be 0."""
+    rows = zip(field.numbers, guess.sample, strict=False)
+    found = [x for x, cell in rows if x is not None and truth(cell) == 0]
+    return bool(found) and min(found) >= 0.5 and not is_binary(field)
 
 
 def one_per_row(field: Field, predictions: Field) -> Field:

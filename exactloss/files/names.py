@@ -51,6 +51,10 @@ def is_counter(name: str) -> bool:
     return name == "" or (words(name)[:1] == ("unnamed",)) or name.casefold() in _COUNTER
 
 
+def is_token(name: str) -> bool:
+    return is_label(name) or words(name)[:1] in (("token",), ("tokens",), ("word",))
+
+
 def is_weight(name: str) -> bool:
     return words(name)[-1:] in (("weight",), ("weights",))
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from copy import copy
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,9 +19,10 @@ from exactloss.files.batch import Batch, Outcomes
 from exactloss.files.choice import matching, named, titles
 from exactloss.files.formats import open_table
 from exactloss.files.join import Join, choose_ids, join
+from exactloss.files.labels import SortedNames, target_values
 from exactloss.files.layout import choose_layout, is_ignored, one_per_row
 from exactloss.files.options import PROBABILITIES, Options
-from exactloss.files.spelling import Notation, quoted
+from exactloss.files.spelling import Notation, folded, quoted
 from exactloss.files.table import Chunk, Field, Table, aligned
 from exactloss.files.values import Array, Values, side_by_side
 from exactloss.numbers.environment import standard_floats
@@ -52,7 +55,7 @@ def read_all(paths: Sequence[Path], options: Options) -> list[Predictions]:
     if [*paths, options.truth].count("-") > 1:
         raise InvalidInput("standard input can be read as one file only")
     truth = None if options.truth is None else open_table(options.truth, options)
-    return [Predictions(path, open_table(path, options), truth, options) for path in paths]
+    return [Predictions(path, open_table(path, options), copy(truth), options) for path in paths]
 
 
 class Predictions:
@@ -117,9 +120,10 @@ class Predictions:
 
     @property
     def columns(self) -> dict[str, list[str]]:
-        """The names of the columns in use, under the keywords that would choose them."""
+        """The names of the columns in use: label, prob, weight, token and id."""
         layout, ids = self._layout, dict.fromkeys(field.name for field in self._ids or ())
         parts = {"label": layout.labels, "prob": layout.predictions, "weight": self._weights}
+        parts["token"] = [layout.tokens] if layout.tokens else []
         return {key: [field.name for field in parts[key]] for key in parts} | {"id": list(ids)}
 
     @property
@@ -135,6 +139,8 @@ class Predictions:
                 f"the label {quoted(self.classes[1:])}" if self.labelled else "what was observed"
             )
             said[0] += f", for {meant}"
+        if isinstance(layout.classes, SortedNames):
+            said[0] += f", in sorted order: {quoted(self.classes)}"
         if self.labelled:
             said.append(f"labels from {titles(layout.labels)}")
         if truth is not table:
@@ -163,7 +169,8 @@ class Predictions:
 
     @property
     def _truth_fields(self) -> list[Field]:
-        return [*self._layout.labels, *self._weights * self._weighs_truth]
+        tokens = [self._layout.tokens] if self._layout.tokens else []
+        return [*self._layout.labels, *tokens, *self._weights * self._weighs_truth]
 
     @property
     def _own_fields(self) -> list[Field]:
@@ -196,24 +203,31 @@ class Predictions:
                 chunk = chunk if labelled.all() else chunk[np.flatnonzero(labelled)]
                 yield chunk, self._join.truth[done : (done := done + len(chunk))]
 
-    def _values(self, table: Table, chunk: Chunk, fields: Sequence[Field], read_as: str) -> Values:
-        columns = []
+    def _values(
+        self, table: Table, chunk: Chunk, fields: Sequence[Field], targets: bool = False
+    ) -> Values:
+        notation, columns = Notation(table.mark, self._options.read_as), []
         for field in fields:
             with chunk.reading(field) as column:
-                columns.append(column.values(Notation(table.mark, read_as)))
+                columns.append(
+                    target_values(column, notation) if targets else column.values(notation)
+                )
         return columns[0] if len(columns) == 1 else side_by_side(columns)
 
     def _outcomes(self, own: Chunk, truth: Chunk) -> Outcomes:
-        layout, read_as = self._layout, self._options.read_as
+        layout = self._layout
         labels: Array | Values = np.zeros(len(own), np.intp)
         if layout.has_target_rows:
-            labels = self._values(self._truth, truth, layout.labels, read_as)
+            labels = self._values(self._truth, truth, layout.labels, targets=True)
         elif layout.labels:
             with truth.reading(layout.labels[0]) as column:
-                labels = layout.classes.read(column, Notation(self._truth.mark, read_as))
+                labels = layout.classes.read(
+                    column, Notation(self._truth.mark, self._options.read_as)
+                )
         table, chunk = (self._truth, truth) if self._weighs_truth else (self._table, own)
-        weights = self._values(table, chunk, self._weights, read_as) if self._weights else None
-        return Outcomes(labels, truth.places, weights, chunk.places)
+        weights = self._values(table, chunk, self._weights) if self._weights else None
+        tokens = truth.columns[layout.tokens] if layout.tokens else None
+        return Outcomes(labels, tokens, truth.places, weights, chunk.places)
 
     def _counted(self, truth: Chunk) -> Array | None:
         """The rows whose label is not the ignored one, unless that is all of them."""
@@ -226,20 +240,24 @@ class Predictions:
     @standard_floats
     def _batch(self, own: Chunk, truth: Chunk) -> Batch:
         outcomes = self._outcomes(own, truth)
-        values = self._values(self._table, own, self._layout.predictions, self._options.read_as)
+        values = self._values(self._table, own, self._layout.predictions)
         values = values if self.labelled else values[:, None]
         ids = own.columns[self._ids[0]] if self._ids else None
         return Batch(self._layout, values, outcomes, own.places, ids, own.share)
 
     def batches(self) -> Iterator[Batch]:
         """Every row that counts, in the file's order and in bounded memory."""
-        self._ignored = 0
+        self._ignored, total = 0, 0.0
         for own, truth in self._chunks():
             if len(own) and (rows := self._counted(truth)) is not None:
                 self._ignored += len(own) - len(rows)
                 own, truth = own[rows], truth[rows]
             if len(own):
-                yield self._batch(own, truth)
+                yield (batch := self._batch(own, truth))
+                if self._layout.tokens:
+                    total += float(np.maximum(batch.predictions.approx.astype(float), -1e200).sum())
+        if self._layout.tokens:
+            _check_no_total(batch[-1:], total)
 
     def outcomes_by_id(self) -> tuple[pl.Series, Outcomes]:
         """The sorted ids of a file that has some, and what was observed for each."""
@@ -276,3 +294,11 @@ class Predictions:
             batch.loss("none", renormalize=True)
             targets = batch.outcomes.targets(len(self.classes))
             yield from zip(targets.rows(), batch.predictions.rows(), strict=True)
+
+
+def _check_no_total(last: Batch, total: float) -> None:
+    """Without labels, nothing else would show that a last row only adds up the others."""
+    tokens, value = last.outcomes.tokens, float(last.predictions.approx[0, 0])
+    named = tokens is not None and folded(tokens.texts()[0]) in ("total", "totals", "sum")
+    if named and math.isclose(2 * value, total, rel_tol=1e-3):
+        raise InvalidInput(f"{last.places.name(0)}: this is a row of totals: remove it")

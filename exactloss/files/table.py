@@ -87,6 +87,7 @@ class Table(ABC):
 
     unit = "line"
     mark = "."
+    has_names = True
     fields: Sequence[Field]
 
     def __init__(self, source: Source) -> None:
@@ -110,7 +111,7 @@ class Table(ABC):
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         """Every row, in order. No chunk is empty, and there is at least one."""
         self.source.check_unchanged()
-        self.skipped.clear()
+        self.skipped = Counter()
         rows = 0
         chunks = self._read(list(dict.fromkeys(fields)))
         for chunk in _ahead(chunks) if self.source.size > _AHEAD_FROM else chunks:

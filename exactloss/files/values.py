@@ -70,7 +70,7 @@ def side_by_side(columns: Sequence[Values]) -> Values:
     """The matrix that has these columns."""
     approx = np.stack([column.approx for column in columns], axis=1)
     if all(column.marks is None for column in columns):
-        return Values.of(approx)
+        return Values.of(approx if approx.dtype.kind != "i" else approx.astype(float))
 
     def fetch(cells: Array) -> Array:
         rows, which = np.divmod(cells, len(columns))

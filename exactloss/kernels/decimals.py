@@ -8,13 +8,14 @@ from exactloss.kernels.compiler import Array, frozen, inline, kernel
 from exactloss.kernels.floats import Pair, fast_two_sum, pair_product
 from exactloss.numbers.rational import MAX_DIGITS
 
-# What became of a cell. A short one has at most `short_digits` significant digits.
+# What became of a cell. A short one has at most `short_digits` ≥ 18 significant digits.
 DECLINED, SHORT, LONG = 0, 1, 2
 
 # An int64 holds 18 digits. Two such words are kept; later digits only count as zero or not.
 _WORD = 18
 # Within 10^±280 no product below overflows, and underflow costs less than 2^-140 of the value.
 _RANGE = 280
+_BYTES = 0x0101010101010101
 _SPACE, _PERCENT, _PLUS, _MINUS, _ZERO, _E = b" %+-0e"
 
 
@@ -47,6 +48,24 @@ def decimals(text: bytes, ends: Array, mark: str, short_digits: int) -> tuple[Ar
 def _at(text: Array, i: int, end: int) -> int:
     """The byte at i, or 0 past the end. An unsigned index spares the test for a negative one."""
     return np.int64(text[np.uint64(i)]) if i < end else 0  # type: ignore[return-value]
+
+
+@inline
+def _eight(text: Array, i: int, end: int) -> int:
+    """The number that the next eight bytes spell, or −1 unless they are all digits."""
+    if i + 8 > end:
+        return -1
+    word = 0
+    for k in range(8):  # compiled to one load
+        word |= np.int64(text[np.uint64(i + k)]) << (8 * k)  # type: ignore[assignment]
+    word ^= _ZERO * _BYTES
+    # Each byte is now its digit's value. Adding 6 carries into the upper half of any above 9.
+    if (word | (word + 6 * _BYTES)) & ~(0x0F * _BYTES):
+        return -1
+    # Join neighbours: digits into twos, twos into fours, fours into eight.
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
+    return (word * 10_000 + (word >> 32)) & 0xFFFFFFFF
 
 
 @inline
@@ -99,22 +118,25 @@ def _read(
         i += (sign == _PLUS) | (sign == _MINUS)
 
         first, point = i, -1
-        head = tail = digits = cut_off = 0
+        head = tail = extra = cut_off = 0
         while i < end:
+            eight = _eight(text, i, end) if point >= 0 and head < 10 ** (_WORD - 8) else -1
+            if eight >= 0:
+                head, i = head * 10**8 + eight, i + 8
+                continue
             digit = _at(text, i, end) - _ZERO
             if not 0 <= digit <= 9:
                 if digit + _ZERO != mark or point >= 0:
                     break
                 point = i
-            elif digits < _WORD:
+            elif head < 10 ** (_WORD - 1):
                 head = 10 * head + digit
-                digits += head != 0
             else:
-                if digits < 2 * _WORD:
+                if extra < _WORD:
                     tail = 10 * tail + digit
                 else:
                     cut_off |= digit
-                digits += 1
+                extra += 1
             i += 1
         if i - first == (point >= 0):
             continue
@@ -127,7 +149,6 @@ def _read(
             exponent, i = exponent - 2, i + 1
         while _at(text, i, end) == _SPACE:
             i += 1
-        extra = max(digits - _WORD, 0)
         exponent += extra - places
         if i < end or abs(exponent) > _RANGE:
             continue
@@ -136,14 +157,14 @@ def _read(
         if high == 1.0:
             # The digits say on which side of 1 the value lies. Moving `high` one float that way
             # leaves a residual below 3u, which rounds by 2u²: the tally is 12u² < 2^-102.
-            head_digits = digits - extra
-            if head_digits + exponent <= 0:
+            one = _WHOLE_TENS[-exponent]  # 1 ≤ head < 10^18, so this is in the table
+            if head < one:
                 high, low = 1 - 2.0**-53, low + 2.0**-53
-            elif tail or cut_off or head != _WHOLE_TENS[head_digits - 1]:
+            elif tail or cut_off or head > one:
                 high, low = 1 + 2.0**-52, low - 2.0**-52
             else:
                 low = 0.0
         if sign == _MINUS and head:
             high, low = -high, -low
         approx[cell], residual[cell] = high, low
-        status[cell] = SHORT if digits <= short_digits else LONG
+        status[cell] = SHORT if _WORD + extra <= short_digits else LONG

@@ -42,7 +42,7 @@ def rounded(value, digits=20):
 def mean_loss(probabilities, weights=None, digits=20):
     """The mean of −log p, given the probability of each row's label."""
     weights = [exact(w) for w in weights or [1] * len(probabilities)]
-    with gmpy2.context(precision=600):
+    with gmpy2.context(precision=2000):
         terms = (w * gmpy2.log(exact(p)) for w, p in zip(weights, probabilities, strict=True))
         return rounded(-sum(terms) / sum(weights), digits)
 

@@ -8,6 +8,7 @@ from exactloss.files.options import Options
 from exactloss.files.source import Source
 from exactloss.files.table import NO_ROWS, Table
 
+_BOM = rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?"
 # How a file starts, and the module and callable that read it. The first match wins, and the name
 # of a file counts for nothing, so pipes work too.
 _FORMATS = {
@@ -16,7 +17,7 @@ _FORMATS = {
     rb"PK\x03\x04.{26}[^\x00]*?\.npy": "arrays.open_npz",
     rb"PK\x03\x04": "xlsx.open_workbook",
     rb".{4}\x00{4}\{": "arrays.open_safetensors",
-    rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\x00]*[{\[][\s\x00]*[{\"]": "jsonl.JsonLinesTable",
+    _BOM + rb'((//|```)[^\n]*)?[\s\x00]*(\[[\s\x00]*)?\{[\s\x00]*"': "jsonl.JsonLinesTable",
     rb"": "delimited.DelimitedTable",
 }
 _REFUSED = {

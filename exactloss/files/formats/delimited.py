@@ -13,7 +13,14 @@ import numpy as np
 
 from exactloss.files.columns import SeriesColumn
 from exactloss.files.formats.grid import BLANK, GridTable, Record
-from exactloss.files.formats.text import BLOCK, MAX_LINE, Lines, encoding_of, open_lines
+from exactloss.files.formats.text import (
+    BLOCK,
+    MAX_LINE,
+    Lines,
+    encoding_of,
+    occurrences,
+    open_lines,
+)
 from exactloss.files.options import Options
 from exactloss.files.source import Source
 from exactloss.files.spelling import rough
@@ -21,6 +28,8 @@ from exactloss.files.table import SAMPLE_ROWS, Chunk, Field
 
 # Below this many characters, the `csv` module is done before Polars has loaded.
 _BULK_FROM = 2**20
+# Very wide rows end the sample early.
+_SAMPLE_SIZE = 2**20
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -48,7 +57,7 @@ class DelimitedTable(GridTable):
             for line in lines:
                 start.append(line)
                 size += len(line) if len(start) > 3 else 0
-                if size > _BULK_FROM or (len(start) > SAMPLE_ROWS and line.strip()):
+                if size > _SAMPLE_SIZE or (len(start) > SAMPLE_ROWS and line.strip()):
                     break
             if start and start[0].count("\0") > 1:
                 raise source.error("it is no table, or it is UTF-16 with no BOM: give encoding=")
@@ -97,7 +106,7 @@ class DelimitedTable(GridTable):
         """The block, if each of its lines is a blank or a whole row."""
         import polars as pl
 
-        if '"' in text and (' "' in text or text.count('"') % 2 or self.width == 1):
+        if '"' in text and (' "' in text or occurrences('"', text) % 2 or self.width == 1):
             return None
         if self._delimiter == " " and ("  " in text or "\n " in text or text[0] == " "):
             return None
@@ -117,7 +126,9 @@ class DelimitedTable(GridTable):
         if (last := frame[:, self.width - 1]).has_nulls():
             blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
             # A null at the end of a row is an empty cell, or one that a short row lacks.
-            whole = '"' not in text and text.count(self._delimiter) == len(frame) * (width - 1)
+            whole = '"' not in text and occurrences(self._delimiter, text) == len(frame) * (
+                width - 1
+            )
             if not whole and last.null_count() > blank.sum():
                 return None
             self.skipped[BLANK] += int(blank.sum())

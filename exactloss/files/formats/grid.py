@@ -8,7 +8,7 @@ import numpy as np
 from exactloss.files import names
 from exactloss.files.columns import ListColumn
 from exactloss.files.options import Options
-from exactloss.files.spelling import decimal_mark, folded, rough, tidy
+from exactloss.files.spelling import decimal_mark, folded, quoted, rough, tidy
 from exactloss.files.table import NO_ROWS, Chunk, Field, Table
 
 # A row's number in its file, and its cells.
@@ -49,12 +49,14 @@ class GridTable(Table):
             raise self.source.error(NO_ROWS)
         at = self._header_index(records, options)
         if at is None:
-            self.header, body = 0, records
+            self.header, self.has_names, body = 0, False, records
             self.width = len(records[0][1])
             titles = [str(position + 1) for position in range(self.width)]
             self.notes.append("there is no header, so columns are numbered from 1")
         else:
             (self.header, titles), body = records[at], records[at + 1 :]
+            # NumPy writes a header as a comment.
+            titles = titles[titles[0] == "#" and len(titles) > len(records[-1][1]) :]
             titles = [tidy(title) for title in [titles[0].removeprefix("# "), *titles[1:]]]
             while len(titles) > 1 and not titles[-1]:
                 titles.pop()
@@ -110,7 +112,8 @@ class GridTable(Table):
         number, cells = record
         if len(cells) < self.width or _filled(cells[self.width :]):
             model = "the header" if self.header else "the first row"
-            cause = f"the row is ragged: it has {len(cells)} cells where {model} has {self.width}"
+            count = f"only the cell {quoted(cells)}" if len(cells) == 1 else f"{len(cells)} cells"
+            cause = f"the row is ragged: it has {count} where {model} has {self.width}"
             raise self.error(cause, number)
 
     def _gather(self, fields: Sequence[Field], records: Iterable[Record], share: float) -> Chunk:

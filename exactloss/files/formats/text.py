@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 from charset_normalizer import from_bytes
 
 from exactloss.files.source import Source
@@ -24,11 +25,19 @@ def encoding_of(source: Source, stated: str | None) -> str:
     with source.open() as stream:
         start = stream.read(2**16) + stream.readline(MAX_LINE)
     start += b" " * (len(start) % 2)  # UTF-16 has a byte after that of the line end
+    # Tables are no prose, so matches go by this order and not by how natural they look.
     known = ["utf_8", "utf_16", "cp1252"]
-    match = from_bytes(start, cp_isolation=known, threshold=1, preemptive_behaviour=False).best()
-    if match is None:
+    matches = from_bytes(start, cp_isolation=known, threshold=100, preemptive_behaviour=False)
+    if not matches:
         raise source.error("it is not text in UTF-8, UTF-16 or Windows-1252: give encoding=")
-    return match.encoding
+    return min((match.encoding for match in matches), key=known.index)
+
+
+def occurrences(character: str, text: str) -> int:
+    """`text.count` for an ASCII character, several times as fast on a whole block."""
+    if len(text) < 2**12:
+        return text.count(character)
+    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord(character)))
 
 
 class Lines:
@@ -46,7 +55,7 @@ class Lines:
         begun = len(text) - text.rfind("\n") - 1
         rest = self._stream.readline(MAX_LINE + 1 - begun)
         text = text + rest if self.count else (text + rest).removeprefix("\ufeff")
-        self.count += text.count("\n")
+        self.count += occurrences("\n", text)
         if not rest.endswith("\n") and (rest or begun):
             self.count += 1
             if begun + len(rest) > MAX_LINE:

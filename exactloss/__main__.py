@@ -1,8 +1,6 @@
 """`python -m exactloss`."""
 
-import sys
-
-from exactloss.cli.main import main
+from exactloss.cli.main import entry_point
 
 if __name__ == "__main__":
-    sys.exit(main())
+    entry_point()

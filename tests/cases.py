@@ -58,7 +58,9 @@ def probabilities(rng, kind, labels, classes):
     rows = np.arange(len(labels))
     p = rng.dirichlet(np.ones(classes), len(labels))
     if kind in ("confident", "wrong", "subnormal"):
-        depth = (1022, 1075) if kind == "subnormal" else pick(rng, [(20, 60), (100, 150), (60, 1e3)])
+        depth = (
+            (1022, 1075) if kind == "subnormal" else pick(rng, [(20, 60), (100, 150), (60, 1e3)])
+        )
         p *= 2.0 ** -rng.uniform(*depth, (len(labels), 1))
         favourite = labels if kind == "confident" else rng.integers(classes, size=len(labels))
         p[rows, favourite] = 0
@@ -180,7 +182,9 @@ def check_case(rng, case):
             return 1
         total = sum(losses) / divisor / per_unit
         options = {**options, "unit": unit}
-        compared = check_rounding(function(*arguments, **options, reduction=reduction), total, context)
+        compared = check_rounding(
+            function(*arguments, **options, reduction=reduction), total, context
+        )
 
         name, mode = pick(rng, ARRAY_FORMATS), pick(rng, list(oracle.MODES))
         rows = function(*arguments, **options, reduction="none").round(name, mode)

@@ -1,11 +1,13 @@
 """Dispatch to a command, and turn errors into exit statuses."""
 
 import argparse
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from exactloss import __version__
 from exactloss.errors import InvalidInput, Undecided
@@ -68,3 +70,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
     return status
+
+
+def entry_point() -> NoReturn:
+    """The whole process."""
+    # Imports make many long-lived objects. Searching them for cycles, as they load and again at
+    # exit, would cost a short command a fifth of its time.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

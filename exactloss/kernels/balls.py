@@ -25,17 +25,17 @@ _DIRECTIONS = {"nearest": 0, "down": -1, "up": 1}
 class Balls:
     """`data` has shape (3, rows, columns), laid out as `elementwise` describes."""
 
-    __slots__ = ("data",)
+    __slots__ = ("_columns", "data", "shape")
 
     def __init__(self, data: Array) -> None:
-        self.data = data
+        self.data, self.shape, self._columns = data, data.shape[1:], data.reshape(3, -1)
 
     @classmethod
     def filled(cls, shape: tuple[int, ...], kernel: Callable[..., Any], *inputs: Any) -> "Balls":
         """The result of `kernel(*inputs, out)`."""
-        data = np.empty((3, *shape))
-        kernel(*inputs, data.reshape(3, -1))
-        return cls(data)
+        result = cls(np.empty((3, *shape)))
+        kernel(*inputs, result._columns)
+        return result
 
     @classmethod
     def of(cls, approx: Array, residual: Array | None = None) -> "Balls":
@@ -58,23 +58,25 @@ class Balls:
                 parts = (high, low, 0.0 if error.is_zero() else pair(error)[0] * UP + FLOOR)
         return cls(np.array(parts).reshape(3, 1, 1))
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.data.shape[1:]
+    def rows(self, rows: slice) -> "Balls":
+        """Some rows. A single row stands for all."""
+        return self if self.shape[0] == 1 else Balls(self.data[:, rows].copy())
 
-    def _flat(self, shape: tuple[int, ...] | None = None) -> Array:
-        if shape is None or shape == self.shape:
-            return self.data.reshape(3, -1)
+    def _flat(self, shape: tuple[int, ...]) -> Array:
+        if shape == self.shape:
+            return self._columns
         one_value = self.data.size == 3
         out = np.empty((3, 1, shape[0] * shape[1]) if one_value else (3, *shape))
         elementwise.spread(self.data, out)
         return out.reshape(3, -1)
 
     def _map(self, kernel: Callable[..., Any], *options: Any) -> "Balls":
-        return Balls.filled(self.shape, kernel, self._flat(), *options)
+        return Balls.filled(self.shape, kernel, self._columns, *options)
 
     def _zip(self, other: "Balls", kernel: Callable[..., Any], *options: Any) -> "Balls":
         (a, b), (c, d) = self.shape, other.shape
+        if a == c and b == d:
+            return Balls.filled(self.shape, kernel, self._columns, other._columns, *options)
         if (a != c and 1 not in (a, c)) or (b != d and 1 not in (b, d)):
             raise ValueError(f"shapes {self.shape} and {other.shape} do not broadcast")
         shape = (c if a == 1 else a, d if b == 1 else b)
@@ -128,7 +130,7 @@ class Balls:
         rows, width = self.shape
         if width == 1:
             return self
-        return Balls.filled((rows, 1), elementwise.sum_rows, self._flat(), width)
+        return Balls.filled((rows, 1), elementwise.sum_rows, self._columns, width)
 
     def total(self) -> Ball:
         """The sum of all entries, which is not finite if one is unknown."""
@@ -143,4 +145,4 @@ class Balls:
         target, out = grid.format, np.empty(self.shape)
         beyond = math.inf if grid.mode == "nearest" and target.has_infinity else math.nan
         limits = target.precision, target.emin, target.largest
-        return out, round_balls(self._flat(), *limits, _DIRECTIONS[grid.mode], beyond, out.ravel())
+        return out, round_balls(self._columns, *limits, _DIRECTIONS[grid.mode], beyond, out.ravel())

@@ -60,6 +60,7 @@ class Numbers:
 
     def exact(self, infinite: Q | None = None) -> Array:
         """An object array of `Q`, with a stand-in for each infinity."""
+        values: list[Any]
         if self.fetch is None or self.index is None:
             values = self.approx.astype(np.float64).ravel().tolist()
         else:

@@ -136,7 +136,7 @@ def _indices(chunk: Any, reader: LabelReader, block_info: Any = None) -> Any:
     except InvalidRow as error:
         raise _moved(error, block_info[0]["array-location"][0][0]) from None
     indices = np.asarray(targets.indices, np.int64)
-    if targets.counted is not None:
+    if targets.counted is not None and reader.ignore_index is not None:
         indices[~targets.counted] = reader.ignore_index
     return indices.reshape(chunk.shape)
 

@@ -20,6 +20,9 @@ class Gaps:
     def __init__(self, logits: Numbers, top: Numbers, lift: Lift) -> None:
         self._logits, self._top, self._lift = logits, top, lift
 
+    def rows(self, rows: slice) -> "Gaps":
+        return type(self)(self._logits[rows], self._top[rows], self._lift)
+
     def of(self, logits: Numbers) -> Matrix:
         return self._lift(self._top) - self._lift(logits)
 

@@ -84,7 +84,8 @@ class LabelReader(NamedTuple):
             if piece.dtype.kind not in "iu" and piece.itemsize < 8:
                 piece = piece.astype(np.uint8 if piece.dtype == bool else np.float64)
             if counted is not None:
-                piece = piece * np.not_equal(piece, self.ignore_index, counted[start:][:_PIECE])
+                counted[start : start + _PIECE] = kept = piece != self.ignore_index
+                piece = piece * kept
             with np.errstate(invalid="ignore"):
                 out[:] = piece
             if piece.dtype.kind == "f":

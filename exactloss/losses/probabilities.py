@@ -15,7 +15,6 @@ from exactloss.losses.containers import Array, to_numpy
 from exactloss.losses.labels import LabelReader, class_order
 from exactloss.losses.problem import (
     BALLS_PER_BLOCK,
-    VALUES_PER_BLOCK,
     Derivatives,
     Problem,
     Terms,
@@ -58,13 +57,11 @@ class LogLoss(Problem):
 
     def rows_per_block(self) -> int:
         if self.soft is not None or self.renormalize:
-            return self.rows_per_gradient()
-        return max(min(BALLS_PER_BLOCK, VALUES_PER_BLOCK // self.width), 1)
+            return self.rows_per_tile()
+        return min(self.rows_per_pass(), BALLS_PER_BLOCK)
 
     def rows_per_total(self) -> int:
-        if self._is_product():
-            return max(VALUES_PER_BLOCK // max(self.width, 4), 1)
-        return self.rows_per_block()
+        return self.rows_per_pass() if self._is_product() else self.rows_per_block()
 
     def infinite(self) -> Array:
         if self.clip:
@@ -161,7 +158,8 @@ class LogLoss(Problem):
 
     def _slopes(self, lift: Lift, whole_rows: bool) -> Matrix:
         """The derivative of a row's loss by its probabilities, or by its label's alone."""
-        one, passed = lift(1), []
+        one = lift(1)
+        passed: list[tuple[Matrix, Matrix]] = []
         for target, q in self._columns(lift, whole_rows):
             if self.clip:  # the loss is flat outside the range; at an end, take the inner slope
                 below, above = self._excess(lift, q)

@@ -22,7 +22,7 @@ from exactloss.reals.tails import Rows
 # A block of this many enclosures stays in cache through a formula's steps.
 BALLS_PER_BLOCK = 2**14
 # A fused kernel takes larger blocks, which spread the cost of calling it.
-VALUES_PER_BLOCK = 2**19
+_BYTES_PER_PASS = 2**21
 
 
 @dataclass
@@ -156,17 +156,24 @@ class Problem(ABC):
         if self.weights is not None:
             check_weights(self.weights, "sample_weight")
 
-    def rows_per_total(self) -> int:
-        """The size of a block for `total`."""
-        return self.rows_per_block()
+    def rows_per_tile(self) -> int:
+        """How many rows can have an enclosure for every entry at once."""
+        return max(BALLS_PER_BLOCK // self.width, 1)
+
+    def rows_per_pass(self) -> int:
+        """How many rows a fused kernel takes at once."""
+        return max(_BYTES_PER_PASS // (self.width * max(self.predictions.approx.itemsize, 2)), 1)
+
+    # The sizes of the blocks that `losses`, `total` and `gradient` work on.
 
     def rows_per_block(self) -> int:
-        """The size of a block for `losses`."""
-        return self.rows_per_gradient()
+        return self.rows_per_tile()
+
+    def rows_per_total(self) -> int:
+        return self.rows_per_block()
 
     def rows_per_gradient(self) -> int:
-        """The size of a block that has an enclosure for every entry."""
-        return max(BALLS_PER_BLOCK // self.width, 1)
+        return self.rows_per_tile()
 
     def total(self, bits: int) -> Ball:
         """An enclosure of the sum by kernels. It is not finite if a row is infinite."""

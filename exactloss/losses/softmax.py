@@ -23,7 +23,6 @@ from exactloss.losses.gaps import Gaps, exact_logits, gaps_below
 from exactloss.losses.labels import LabelReader
 from exactloss.losses.problem import (
     BALLS_PER_BLOCK,
-    VALUES_PER_BLOCK,
     Derivatives,
     Problem,
     Terms,
@@ -82,8 +81,11 @@ class Softmax(Problem):
     def rows_per_block(self) -> int:
         inputs = self.predictions, self.soft, self.class_weight
         if any(x is not None and x.residual is not None for x in inputs):
-            return self.rows_per_gradient()
-        return max(min(BALLS_PER_BLOCK, VALUES_PER_BLOCK // self.width), 1)
+            return self.rows_per_tile()
+        return min(self.rows_per_pass(), BALLS_PER_BLOCK)
+
+    def rows_per_gradient(self) -> int:
+        return self.rows_per_block()
 
     def infinite(self) -> Array:
         if not (self.extremes()[0] == -np.inf).any():
@@ -153,17 +155,25 @@ class Softmax(Problem):
             return c
         return c * lift(self.class_weight[:, columns])
 
+    def _tiles(self) -> Iterator[tuple[slice, slice]]:
+        height = self.rows_per_tile()
+        for top in range(0, self.rows, height):
+            for left in range(0, self.width, BALLS_PER_BLOCK):
+                yield slice(top, top + height), slice(left, left + BALLS_PER_BLOCK)
+
     def gradient(self, scale: Matrix, bits: int) -> Iterator[tuple[Any, Matrix]]:
         """(Σ c)·softmax(z) − c."""
         gaps, one = self._gaps(enclosed), enclosed(1)
         mass, tail = self._moments(gaps, enclosed)[0], gaps.tail(bits)
         inverse = scale * (one + tail).reciprocal()
         share = times(mass, inverse)
-        for start in range(0, self.width, BALLS_PER_BLOCK):
-            columns = slice(start, start + BALLS_PER_BLOCK)
-            entries = gaps.exponentials(self.predictions[:, columns], bits) * share
-            c = self._coefficients(enclosed, self.soft, columns)
-            yield (slice(None), columns), entries if c is None else entries - c * scale
+        for rows, columns in self._tiles():
+            exponentials = gaps.rows(rows).exponentials(self.predictions[rows, columns], bits)
+            entries = exponentials * share.rows(rows)
+            c = self._coefficients(
+                enclosed, None if self.soft is None else self.soft[rows], columns
+            )
+            yield (rows, columns), entries if c is None else entries - c * scale.rows(rows)
         if self.indices is None:
             return
         # At the label, softmax − 1 would cancel on a confident row. With `own` for its exponential

@@ -52,7 +52,7 @@ def extended(x: Any) -> Fraction | float:
         # NumPy's integers would wrap around inside a Fraction.
         top, bottom = int(x.numerator), int(x.denominator)
         return coprime_fraction(top, bottom) if isinstance(x, Fraction) else Fraction(top, bottom)
-    if hasattr(x, "_mpf_") and (hasattr(x, "man") or getattr(x, "is_Float", False)):
+    if type(x).__name__ == "mpf" or getattr(x, "is_Float", False):  # but not a constant like pi
         return _from_mpmath(x)
     if hasattr(x, "as_integer_ratio"):
         try:

@@ -315,7 +315,7 @@ def _number(x: object) -> Fraction | float | None:
     try:
         return extended(x)
     except InvalidInput:
-        if isinstance(x, Decimal) or hasattr(x, "man"):  # a number, but past the limits
+        if isinstance(x, Decimal) or type(x).__name__ == "mpf":  # a number, but past the limits
             raise
         return None
 

@@ -1,7 +1,8 @@
 """Bit casts, error-free transformations and double-double arithmetic, for use inside kernels.
 
-A pair (high, low) stands for high + low. It is normalised if |low| ≤ u·|high|. The bounds here
-leave out underflow, which adds at most 2^-1075 to each product and nothing to a sum.
+A pair (high, low) stands for high + low. It is normalised if no float is nearer to that sum than
+high is, so that |low| ≤ u·|high|. The bounds here leave out underflow, which adds at most 2^-1075
+to each product and nothing to a sum.
 """
 
 from typing import Any

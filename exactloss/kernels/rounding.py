@@ -20,7 +20,7 @@ def round_balls(
     undecided = 0
     for i in range(len(out)):
         high, low, radius = a[0, i], a[1, i], a[2, i]
-        # The binade of high + low, which is one less than high's if low pulls it under a power of 2.
+        # The binade of high + low: one less than high's if low pulls it under a power of two.
         inward = ((low < 0) & (high > 0)) | ((low > 0) & (high < 0))
         binade = (((bits_of(high) & 0x7FFFFFFFFFFFFFFF) - inward) >> 52) - 1023
         exponent = max(binade, emin + SCALE_BITS) - precision + 1
@@ -35,8 +35,9 @@ def round_balls(
         # Rounding passes to the next point up at `upper`, and to the next one down at `lower`.
         upper = 0.5 if direction == 0 else 1.0 if direction < 0 else 0.0
         above, below = (offset - upper) + extra, (offset - (upper - 1)) + extra
-        # Across a power of two the spacing halves, which puts a boundary 1/4 from the centre's
-        # side of it. A reach under 1/8 cannot get there.
+        # Any other boundary is at least 1/4 away, so a reach under 1/8 cannot get there. That holds
+        # below a power of two, where the spacing halves. It holds elsewhere because the pair is
+        # normalised: the centre is at most 3/4 from `nearest`, or 1/2 in float64.
         decided = (abs(above) > reach) & (abs(below) > reach) & (reach < 0.125)
         # An exact float on a boundary needs no margin: rint has already broken a tie to even.
         exact = (radius == 0) & (low == 0) & ((abs(steps) > FLOOR) | (high == 0))

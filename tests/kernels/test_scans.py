@@ -1,0 +1,91 @@
+"""Reading stored floats, scanning rows, and the fingerprint."""
+
+import itertools
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from exactloss import kernels
+
+if not kernels.available():
+    pytest.skip("needs Numba", allow_module_level=True)
+
+from exactloss.kernels.fingerprint import fingerprint
+from exactloss.kernels.scans import extremes, rough_row_sums
+from exactloss.kernels.tally import tally
+
+HALVES = [np.float16, ml_dtypes.bfloat16]
+DTYPES = [*HALVES, np.float32, np.float64]
+
+
+@pytest.mark.parametrize(("dtype", "fraction_bits"), [(np.float16, 10), (ml_dtypes.bfloat16, 7)])
+def test_widen_is_exact_on_every_16_bit_value(dtype, fraction_bits):
+    codes = np.arange(2**16)
+    special = 2 ** (15 - fraction_bits) - 1
+    field, fraction = (codes >> fraction_bits) & special, codes % 2**fraction_bits
+    mantissa = fraction + np.where(field > 0, 2.0**fraction_bits, 0)
+    size = np.ldexp(mantissa, np.maximum(field, 1) - special // 2 - fraction_bits)
+    size[field == special] = np.where(fraction[field == special] == 0, np.inf, np.nan)
+    expected = np.where(codes >> 15, -size, size)
+    numbers = ~np.isnan(expected)
+    for width in (1, 40):  # the scalar loop, and the vectorised one
+        stored = np.repeat(codes.astype(np.uint16)[:, None], width, axis=1).view(dtype)
+        widened = extremes(stored)[1]
+        assert np.array_equal(np.isnan(widened), ~numbers)
+        assert widened[numbers].tobytes() == expected[numbers].tobytes()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("width", [1, 3, 70])
+def test_extremes_and_sums_match_numpy(dtype, width, rng):
+    z = (rng.integers(-200, 200, (300, width)) / 8).astype(dtype)
+    assert np.array_equal(rough_row_sums(z), z.astype(float).sum(axis=1))
+    for special in (np.inf, -np.inf, np.nan, -np.nan):
+        z[rng.integers(300, size=30), rng.integers(width, size=30)] = special
+    wide, (least, most) = z.astype(float), extremes(z)
+    assert np.array_equal(most, wide.max(axis=1), equal_nan=True)
+    assert np.array_equal(least[most == most], wide.min(axis=1)[most == most])
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+def test_a_tally_is_the_row_less_one_maximum(dtype, rng):
+    z = -np.abs(rng.normal(0, 5, (3, 4000))).astype(dtype)
+    z[0, :4], z[1, :3], z[2] = (0.0, -0.0, 0.0, -np.inf), 7, 1
+    wide = z.astype(float)
+    values, counts = tally(z, wide.max(axis=1, keepdims=True))
+    for row, distinct, times in zip(wide, values, counts.astype(int), strict=True):
+        assert np.array_equal(np.sort(np.repeat(distinct, times)), np.sort(row)[:-1])
+
+
+def variants(array):
+    """Every change of one bit, swap of two entries, and flip of two signs."""
+    for bit in range(8 * array.nbytes):
+        changed = array.copy()
+        changed.view(np.uint8)[bit // 8] ^= 1 << bit % 8
+        yield changed
+    for i, j in itertools.combinations(range(len(array)), 2):
+        swapped, flipped = array.copy(), array.copy()
+        swapped[[i, j]], flipped[[i, j]] = array[[j, i]], -array[[i, j]]
+        yield from (swapped, flipped)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("kind", ["random", "counting", "constant", "zeros"])
+def test_different_arrays_have_different_fingerprints(dtype, kind, rng):
+    size = 75  # several vectors of words, and bytes left over
+    values = {"random": rng.normal(size=size), "counting": np.arange(size), "constant": 0.5}
+    array = np.full(size, values.get(kind, 0.0)).astype(dtype)
+    prints = {each.tobytes(): fingerprint(each) for each in (array, *variants(array))}
+    assert len(set(prints.values())) == len(prints) > 3000
+    assert fingerprint(array.copy()) == prints[array.tobytes()]
+
+
+@pytest.mark.parametrize("distance", [2**n for n in range(0, 18, 3)])
+def test_a_fingerprint_notices_changes_far_apart(distance, rng):
+    array = rng.normal(size=2**16)
+    flipped, swapped = array.copy(), array.copy()
+    flipped[[5, 5 + distance]] *= -1
+    swapped[[5, 5 + distance]] = array[[5 + distance, 5]]
+    others = (flipped, swapped, -array, np.roll(array, distance))
+    assert fingerprint(array) not in map(fingerprint, others)

@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -195,12 +196,14 @@ class ArrayColumn(Column):
 
 
 def end_to_end(parts: list[Column]) -> Column:
-    """One column from its stretches."""
+    """One column from several, which are all text or all stored numbers."""
     if len(parts) == 1:
         return parts[0]
     arrays = [part.array for part in parts if isinstance(part, ArrayColumn)]
     if len(arrays) == len(parts):
         return ArrayColumn(np.concatenate(arrays))
+    if all(isinstance(part, ListColumn) for part in parts):
+        return ListColumn(list(chain.from_iterable(part.texts() for part in parts)))
     import polars as pl
 
     return SeriesColumn(pl.concat([part.series() for part in parts], rechunk=True))

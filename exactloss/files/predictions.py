@@ -24,7 +24,7 @@ from exactloss.files.layout import choose_layout, is_ignored, one_per_row
 from exactloss.files.options import PROBABILITIES, Options
 from exactloss.files.spelling import Notation, folded, quoted
 from exactloss.files.table import Chunk, Field, Table, aligned
-from exactloss.files.values import Array, Values, side_by_side
+from exactloss.files.values import Array, Values
 from exactloss.numbers.environment import standard_floats
 
 if TYPE_CHECKING:
@@ -203,27 +203,20 @@ class Predictions:
                 chunk = chunk if labelled.all() else chunk[np.flatnonzero(labelled)]
                 yield chunk, self._join.truth[done : (done := done + len(chunk))]
 
-    def _values(
-        self, table: Table, chunk: Chunk, fields: Sequence[Field], targets: bool = False
-    ) -> Values:
-        notation, columns = Notation(table.mark, self._options.read_as), []
-        for field in fields:
-            with chunk.reading(field) as column:
-                columns.append(
-                    target_values(column, notation) if targets else column.values(notation)
-                )
-        return columns[0] if len(columns) == 1 else side_by_side(columns)
+    def _notation(self, table: Table) -> Notation:
+        return Notation(table.mark, self._options.read_as)
+
+    def _values(self, table: Table, chunk: Chunk, fields: Sequence[Field]) -> Values:
+        return chunk.values(fields, lambda column: column.values(self._notation(table)))
 
     def _outcomes(self, own: Chunk, truth: Chunk) -> Outcomes:
-        layout = self._layout
+        layout, notation = self._layout, self._notation(self._truth)
         labels: Array | Values = np.zeros(len(own), np.intp)
         if layout.has_target_rows:
-            labels = self._values(self._truth, truth, layout.labels, targets=True)
+            labels = truth.values(layout.labels, lambda column: target_values(column, notation))
         elif layout.labels:
             with truth.reading(layout.labels[0]) as column:
-                labels = layout.classes.read(
-                    column, Notation(self._truth.mark, self._options.read_as)
-                )
+                labels = layout.classes.read(column, notation)
         table, chunk = (self._truth, truth) if self._weighs_truth else (self._table, own)
         weights = self._values(table, chunk, self._weights) if self._weights else None
         tokens = truth.columns[layout.tokens] if layout.tokens else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,10 +14,10 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 
 from exactloss.errors import InvalidInput, InvalidRow
-from exactloss.files.columns import Column, end_to_end
+from exactloss.files.columns import Column, TextColumn, end_to_end
 from exactloss.files.source import Source
 from exactloss.files.spelling import rough
-from exactloss.files.values import Array, Rows
+from exactloss.files.values import Array, Rows, Values, side_by_side
 from exactloss.kernels.threads import thread_count
 
 # Columns are chosen by their names and by this many rows.
@@ -73,13 +73,21 @@ class Chunk:
         return Chunk(columns, self.places[rows], self.share)
 
     @contextmanager
-    def reading(self, field: Field) -> Iterator[Column]:
-        """Yield a column, and restate an error in one of its rows with the row's place."""
+    def reading(self, *fields: Field) -> Iterator[Column]:
+        """Yield the columns end to end, and restate an error in a cell with the cell's place."""
         try:
-            yield self.columns[field]
+            yield end_to_end([self.columns[field] for field in fields])
         except InvalidRow as error:
-            place = self.places.name(int(np.ravel(error.row)[0]))
-            raise InvalidInput(f"{place}, column {field.name!r}: {error.cause}") from None
+            column, row = divmod(int(np.ravel(error.row)[0]), len(self))
+            place = f"{self.places.name(row)}, column {fields[column].name!r}"
+            raise InvalidInput(f"{place}: {error.cause}") from None
+
+    def values(self, fields: Sequence[Field], convert: Callable[[Column], Values]) -> Values:
+        """The numbers of one field, or a matrix of several. Text is converted in one go."""
+        if len(fields) > 1 and not all(isinstance(self.columns[f], TextColumn) for f in fields):
+            return side_by_side([self.values([field], convert) for field in fields])
+        with self.reading(*fields) as column:
+            return convert(column).as_columns(len(fields)) if len(fields) > 1 else convert(column)
 
 
 class Table(ABC):

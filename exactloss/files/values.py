@@ -50,6 +50,15 @@ class Values:
     def __getitem__(self, index: Any) -> Values:
         return Values(self.numbers[index], None if self.marks is None else self.marks[index])
 
+    def as_columns(self, count: int) -> Values:
+        """The matrix whose columns lie here end to end."""
+
+        def rearrange(flat: Array) -> Array:
+            return np.ascontiguousarray(flat.reshape(count, -1).T)
+
+        marks = None if self.marks is None else rearrange(self.marks)
+        return Values(self.numbers.apply(rearrange), marks)
+
     def exact(self, cells: Array | None = None) -> list[Exact]:
         """The cells at these flat indices, or all. Only infinities and NaN are floats."""
         cells = np.arange(self.approx.size) if cells is None else cells
@@ -70,7 +79,7 @@ def side_by_side(columns: Sequence[Values]) -> Values:
     """The matrix that has these columns."""
     approx = np.stack([column.approx for column in columns], axis=1)
     if all(column.marks is None for column in columns):
-        return Values.of(approx if approx.dtype.kind != "i" else approx.astype(float))
+        return Values.of(approx)
 
     def fetch(cells: Array) -> Array:
         rows, which = np.divmod(cells, len(columns))

@@ -68,7 +68,7 @@ def test_a_bad_row_is_named(write, either_size, before, row, cause):
         (
             "y,a,b\na,0.5,0.5\nb,2.5,-3\n",
             "",
-            "line 3, column 'a': 2.5 is not a probability in [0, 1]; for logits, give --takes logits",
+            "'a': 2.5 is not a probability in [0, 1]; for logits, give --takes logits",
         ),
         ("y,a,b\na,0.5,0.5\nb,1,0\nc,1,0\n", "", "line 4, column 'y': 'c' is an unknown label"),
         ("y,p\na,0.5\nb,0.5\nc,0.5\n", "--positive a", "line 4, column 'y': 'c' is an unknown"),

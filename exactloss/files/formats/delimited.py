@@ -28,6 +28,8 @@ from exactloss.files.table import SAMPLE_ROWS, Chunk, Field
 
 # Below this many characters, the `csv` module is done before Polars has loaded.
 _BULK_FROM = 2**20
+# Polars has a cost for each column, which the few rows of a wider block do not repay.
+_BULK_WIDTH = 256
 # Very wide rows end the sample early.
 _SAMPLE_SIZE = 2**20
 
@@ -91,7 +93,7 @@ class DelimitedTable(GridTable):
                 pass
             while (before := lines.count, text := lines.block(BLOCK))[1]:
                 chunk = None
-                if len(text) >= _BULK_FROM:
+                if len(text) >= _BULK_FROM and self.width <= _BULK_WIDTH:
                     chunk = self._bulk(
                         fields, text, range(before + 1, lines.count + 1), lines.share
                     )
@@ -121,9 +123,9 @@ class DelimitedTable(GridTable):
         if len(frame) != len(numbers):
             return None
         lines = np.arange(numbers.start, numbers.stop)
-        if width > self.width and frame[:, -1].null_count() < len(frame):
+        if width > self.width and frame.to_series(-1).null_count() < len(frame):
             return None
-        if (last := frame[:, self.width - 1]).has_nulls():
+        if (last := frame.to_series(self.width - 1)).has_nulls():
             blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
             # A null at the end of a row is an empty cell, or one that a short row lacks.
             whole = '"' not in text and occurrences(self._delimiter, text) == len(frame) * (
@@ -133,5 +135,6 @@ class DelimitedTable(GridTable):
                 return None
             self.skipped[BLANK] += int(blank.sum())
             frame, lines = frame.filter(~blank), lines[~blank.to_numpy()]
-        columns = (SeriesColumn(frame[:, field.position].fill_null("")) for field in fields)
+        wanted = [frame.to_series(field.position) for field in fields]
+        columns = (SeriesColumn(s.fill_null("") if s.has_nulls() else s) for s in wanted)
         return self._chunk(fields, columns, lines, share)

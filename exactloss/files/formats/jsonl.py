@@ -48,6 +48,12 @@ def _flatten(name: str, value: Any, cells: dict[str, str]) -> None:
         cells[name] = _WORDS[value]
 
 
+def _not_an_object(line: str, detail: str) -> str:
+    if line.lstrip().startswith("["):
+        return "this is a JSON array: write one object on each line"
+    return f"the line is not a whole JSON object{detail}"
+
+
 class JsonLinesTable(Table):
     def __init__(self, source: Source, options: Options) -> None:
         super().__init__(source)
@@ -68,15 +74,15 @@ class JsonLinesTable(Table):
     def _cells(self, line: str, number: int) -> dict[str, str]:
         cells: dict[str, str] = {}
         try:
-            if line.lstrip().startswith("["):
-                raise self.error("this is a JSON array: write one object on each line", number)
             record = _DECODER.decode(line)
             if not isinstance(record, dict):
-                raise self.error("the line is not a JSON object", number)
+                raise self.error(_not_an_object(line, ""), number)
+            if "\\" not in line and set(map(type, record.values())) == {str}:
+                return record
             _flatten("", record, cells)
         except json.JSONDecodeError as error:
-            cause = f"the line is not a whole JSON object ({error.msg}, character {error.pos + 1})"
-            raise self.error(cause, number) from None
+            detail = f" ({error.msg}, character {error.pos + 1})"
+            raise self.error(_not_an_object(line, detail), number) from None
         except _RepeatedKey:
             raise self.error("a key is repeated", number) from None
         except RecursionError:

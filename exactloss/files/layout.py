@@ -198,6 +198,7 @@ class _Chooser:
         found = self.asked or preferred(
             scalars,
             lambda field: not names.is_label(field.name),
+            lambda field: "]." not in field.name,  # such as top_logprobs[0].logprob
             lambda field: has_fractions(field) or names.takes(field.name),
             lambda field: names.takes(field.name) in (None, self.takes),
             lambda field: fits(field, self.takes) or names.takes(field.name),
@@ -206,6 +207,9 @@ class _Chooser:
         if len(found) != 1 or not (self.asked or is_numeric(found[0]) or len(self.free) <= 2):
             raise undecided(self.table, "predictions", "prob=", found)
         (field,) = found
+        if "%" in field.name and not self.asked and not any("%" in x for x in field.sample):
+            cause = f"{field.name!r} may hold percentages: write them as 60%"
+            raise self.table.source.error(f"{cause}, or say with prob= that they are fractions")
         for guess in () if self.asked else filter(is_binary, self.free):
             if (
                 guess is not field

@@ -61,7 +61,7 @@ class Source:
     def failures(self, *kinds: type[BaseException]) -> Iterator[None]:
         """Restate what a reader raises on an unreadable or damaged file."""
         damage: tuple[type[BaseException], ...]
-        damage = (OSError, EOFError, zipfile.BadZipFile, zlib.error, *kinds)
+        damage = (OSError, EOFError, zipfile.BadZipFile, NotImplementedError, zlib.error, *kinds)
         try:
             yield
         except InvalidInput:

@@ -78,6 +78,7 @@ def test_one_sensible_reading_needs_no_flags(write, text):
             "goes with 'p2'",
             "--prob p0 --prob p1",
         ),
+        ("y,win % / 1,0.6 / 0,0.25", "may hold percentages", "--prob win*"),
         ("0,1 / 1,0.6 / 0,0.25", "--header or --no-header", "--header"),
     ],
 )
@@ -124,6 +125,7 @@ def test_logits_are_known_by_their_names(write, either_size):
     [
         ("token,logprob / The,-1.5 / label,-0.5", ""),
         ("token_id,target,log_prob / 5,17,-1.5 / 6,93,-0.5", ""),
+        ('{"logprob":-1,"top":[{"logprob":-0.5}]} / {"logprob":-1,"top":[]}', ""),
         ("-1.5 / -0.5", "--takes log-probabilities"),
         ("the,-1.5 / cat,-0.5", "--takes log-probabilities"),
         ("label,a,b / a,-1.5,-0.3 / b,-1,-0.5", "--takes log-probabilities"),

@@ -48,6 +48,10 @@ def _delimiter(lines: list[str]) -> str:
     return " " if len(cells) > 1 and None not in map(rough, cells) else ","
 
 
+def _may_pad(text: str) -> bool:
+    return not text.isascii() or any(character in text for character in ' \t\v\f"')
+
+
 class DelimitedTable(GridTable):
     def __init__(self, source: Source, options: Options) -> None:
         super().__init__(source)
@@ -133,8 +137,11 @@ class DelimitedTable(GridTable):
             )
             if not whole and last.null_count() > blank.sum():
                 return None
-            self.skipped[BLANK] += int(blank.sum())
             frame, lines = frame.filter(~blank), lines[~blank.to_numpy()]
         wanted = [frame.to_series(field.position) for field in fields]
+        # A row of spaces is blank too, which only the careful reader sees.
+        if wanted[0].has_nulls() or (_may_pad(text) and (wanted[0].str.strip_chars() == "").any()):
+            return None
+        self.skipped[BLANK] += len(numbers) - len(lines)
         columns = (SeriesColumn(s.fill_null("") if s.has_nulls() else s) for s in wanted)
         return self._chunk(fields, columns, lines, share)

@@ -21,7 +21,7 @@ _CELLS_PER_CHUNK = 2**17
 def _workbook(source: Source) -> Iterator[Any]:
     openpyxl = source.reader("openpyxl", "xlsx")
     # On damaged XML, openpyxl lets out whatever its parser or its own checks raise.
-    damage = SyntaxError, LookupError, TypeError, ValueError, NotImplementedError
+    damage = SyntaxError, LookupError, TypeError, ValueError, RuntimeError
     with source.open() as stream, source.failures(*damage):
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not used
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
@@ -60,7 +60,7 @@ class SheetTable(GridTable):
 
 
 def open_workbook(source: Source, options: Options) -> SheetTable:
-    with source.open() as stream:
+    with source.open() as stream, source.failures(ValueError):
         if "[Content_Types].xml" not in zipfile.ZipFile(stream).namelist():
             raise source.error("it is a zip archive, but neither .xlsx nor .npz: unpack it first")
     with _workbook(source) as book:

@@ -1,0 +1,243 @@
+"""Faults of floating-point arithmetic, each known by where it strikes and how hard."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from exactloss.auditing import exact
+from exactloss.auditing.bounds import roundoff
+from exactloss.auditing.diagnosis.inquiry import LARGE, Diagnosis, Inquiry, most
+from exactloss.auditing.grading import Outcome, holds, judge
+from exactloss.auditing.spec import DTYPES
+from exactloss.numbers.formats import FORMATS
+
+_EXTREME = 5  # A logit of this size takes a probability to within 2^-7 of 0 or 1.
+
+
+def amplification(outcome: Outcome) -> float:
+    """How much a rounding of the inputs, or of 1 − p, can grow on its way into the loss."""
+    case = outcome.case
+    if case.kind.name == "logits":
+        return 1 + case.magnitude
+    return 1 + case.magnitude + math.exp(min(exact.row_losses(case).max(), 700))
+
+
+def _is_extreme(outcome: Outcome) -> bool:
+    return outcome.case.magnitude > _EXTREME
+
+
+def _effective_bits(inquiry: Inquiry, failures: Sequence[Outcome]) -> tuple[int, str | None]:
+    """The precision that ordinary errors suggest, and the format that has it, if one does."""
+    formats = sorted((FORMATS[name] for name in DTYPES), key=lambda each: each.precision)
+    for each in formats:
+        narrow = replace(inquiry.spec, precision=each)
+        cast = (replace(o.case, predictions=narrow.snap(o.case.values)) for o in failures[:10])
+        results = (replace(o.result, case=case) for o, case in zip(failures, cast, strict=False))
+        if not any(judge(result, inquiry.model, inquiry.spec).fails for result in results):
+            return each.precision, each.name  # Casting the input to it accounts for the errors.
+    errors = [o.error / max(abs(o.expected), 1) for o in failures]
+    bits = -math.log2(float(np.quantile(errors, 0.9)))
+    observed = np.array([o.observed for o in failures])
+    for each in formats:
+        if abs(bits - each.precision) <= (3 if holds(each, observed) else 1.4):
+            return each.precision, each.name
+    return round(bits), None
+
+
+def low_precision(inquiry: Inquiry) -> Diagnosis | None:
+    """Ordinary cases fail by the small, scattered amounts that a narrower format would give."""
+    ordinary, precision = inquiry.singles("ordinary"), inquiry.spec.precision
+    failures = [o for o in inquiry.open(ordinary) if o.finite]
+    if not most(failures, ordinary, 0.15) or len(failures) < 4:
+        return None
+    bits, name = _effective_bits(inquiry, failures)
+    # The rounding that is allowed on output hides the finer errors, but not their size.
+    coarser = 2.0 ** max(precision.precision - bits, 1)
+
+    def fits(outcome: Outcome) -> bool:
+        return outcome.excess <= coarser * amplification(outcome)
+
+    small = [o for o in inquiry.failures() if o.finite and o.case.regime not in LARGE]
+    if bits < 3 or not most([o for o in small if fits(o)], small):
+        return None
+    # If only results are coarse and not the inputs, and long sums go astray, the sum is at fault.
+    rounds_inputs = any(o.excess > coarser for o in small)
+    long_sums = [o for o in inquiry.failures(*LARGE) if o.excess > 2 * coarser]
+    words = f"about {bits} bits" + f", as {name} has" * bool(name)
+    inferred = {"precision": name or f"{bits} bits"}
+    if long_sums and not rounds_inputs and name:
+        return Diagnosis(
+            "accumulation",
+            f"A sum is carried in {words}, and drifts or stalls as it grows.",
+            f"Accumulate in {precision.name} or wider, pairwise or in blocks.",
+            long_sums,
+            covers=lambda o: fits(o) or o.case.regime in LARGE or not o.finite,
+            inferred=inferred,
+        )
+    return Diagnosis(
+        "low-precision",
+        f"Results are good to {words}, where {precision.name} has {precision.precision}.",
+        f"Keep every step in {precision.name} or wider: look for a cast, a narrow buffer or an "
+        "approximate exp or log. If it is meant, say so with precision=.",
+        failures,
+        covers=lambda o: fits(o) or o.case.regime in LARGE or _is_extreme(o),
+        inferred=inferred,
+    )
+
+
+def _blows_up(outcome: Outcome) -> bool:
+    return math.isfinite(outcome.expected) and not math.isfinite(outcome.observed)
+
+
+def overflow(inquiry: Inquiry) -> Diagnosis | None:
+    """A finite loss comes out infinite or NaN, where an exponential leaves the format's range."""
+    ordinary = inquiry.losses("ordinary")
+    if most([o for o in inquiry.open(ordinary) if _blows_up(o)], ordinary, 0.3):
+        return None
+    evidence = [
+        o
+        for o in inquiry.failures()
+        if _blows_up(o)
+        and _is_extreme(o)
+        and o.case.regime not in (*LARGE, "masked")
+        and not (o.case.has_edges or o.case.options)
+    ]
+    kind = inquiry.spec.kind
+    if not evidence or (not kind.logits and cancellation(inquiry)):
+        return None
+    if all(o.case.rows > 1 and o.case.pattern != "apart" for o in evidence) and not kind.logits:
+        return Diagnosis(
+            "overflow",
+            "The likelihood of a batch underflows, so a finite loss comes out infinite or NaN.",
+            "Sum the logarithms of the rows; never form their product.",
+            evidence,
+            lambda outcome: outcome.case.rows > 1,
+        )
+    least = min(o.case.magnitude for o in evidence)
+    shifted = any(o.case.regime == "offset" for o in evidence)
+
+    def covers(outcome: Outcome) -> bool:
+        # Short of the range's end, subnormals and saturation have already cost digits.
+        case = outcome.case
+        if (shifted or kind.binary) and outcome.excess <= amplification(outcome):
+            return True
+        return case.magnitude >= 0.4 * least and (
+            case.regime not in LARGE or not outcome.finite or case.pattern == "far below"
+        )
+
+    if not kind.logits:
+        sentence = f"A probability within {math.exp(-least):.2g} of 0 or 1 is rounded or flushed to it, so a finite loss comes out infinite or NaN."
+        remedy = "Take the logarithm of the label's probability as it was given."
+    else:
+        sentence = f"A step overflows or underflows once logits reach about {least:.3g}, so a finite loss comes out infinite or NaN."
+        remedy = (
+            "Use max(−z, 0) + log1p(exp(−|z|)), where z is the logit signed by the label."
+            if kind.binary
+            else "Subtract each row's own maximum, and take log Σ exp of that rather than the "
+            "logarithm of a probability."
+        )
+    return Diagnosis("overflow", sentence, remedy, evidence, covers)
+
+
+def wide_overflow(inquiry: Inquiry) -> Diagnosis | None:
+    """A sum over the classes passes the format's largest number."""
+    largest = inquiry.spec.grid.largest
+
+    def covers(outcome: Outcome) -> bool:
+        case = outcome.case
+        terms = case.classes * (case.rows * 32 if "label_smoothing" in case.options else 1)
+        return _blows_up(outcome) and terms >= largest and not case.has_edges
+
+    evidence = [o for o in inquiry.failures() if covers(o)]
+    if not evidence:
+        return None
+    return Diagnosis(
+        "overflow",
+        f"From {min(o.case.classes for o in evidence):,} classes, a sum over them passes "
+        f"{largest:,.0f}, the format's largest number, and a finite loss comes out infinite or NaN.",
+        "Carry sums over classes in float32, and take the logarithm or the mean before narrowing.",
+        evidence,
+        covers,
+    )
+
+
+def cancellation(inquiry: Inquiry) -> Diagnosis | None:
+    """The error grows with the size of two numbers whose difference is the answer."""
+
+    def covers(outcome: Outcome) -> bool:
+        return outcome.excess <= amplification(outcome) and _is_extreme(outcome)
+
+    spec = inquiry.spec
+    failures = [o for o in inquiry.failures() if o.finite and o.case.regime not in LARGE]
+    if spec.kind.name == "logits":
+        offsets = [o for o in failures if "offset" in (o.case.regime, o.case.pattern)]
+        offsets = offsets or [o for o in failures if o.case.regime == "data"]
+        evidence = [o for o in offsets if covers(o)]
+        if not most(evidence, offsets):
+            return None
+        return Diagnosis(
+            "cancellation",
+            "The error grows with the logits' distance from 0, though a shift changes no softmax: "
+            "two large numbers are being subtracted.",
+            "Subtract the row's maximum first and never add it back: "
+            "log Σ exp(x − max) − (x[label] − max).",
+            evidence,
+            covers,
+        )
+    saturated = -math.log(roundoff(spec.precision))
+    onset = [
+        o for o in inquiry.open(inquiry.singles()) if o.finite and o.case.magnitude < saturated + 1
+    ]
+    evidence = sorted((o for o in onset if covers(o)), key=lambda o: o.case.magnitude)
+    if not most(evidence, onset) or max(o.excess for o in evidence) < 2 * evidence[0].excess:
+        return None
+    return Diagnosis(
+        "cancellation",
+        "The error grows as the label's probability shrinks: it is formed as 1 − p, after p was "
+        "rounded near 1.",
+        "Evaluate the small probability directly, as sigmoid(−x) or from p as given, and use log1p.",
+        evidence,
+        lambda o: covers(o) or o.case.magnitude > saturated,
+    )
+
+
+def masking(inquiry: Inquiry) -> Diagnosis | None:
+    """A class of probability 0, or a row of weight 0, is mishandled."""
+
+    def covers(outcome: Outcome) -> bool:
+        return outcome.case.has_edges or outcome.case.regime == "masked"
+
+    evidence = [o for o in inquiry.failures() if covers(o)]
+    # Masked cases that fail beside like cases with no mask show some other fault.
+    plain = [o.case for o in inquiry.failures() if not covers(o) and o.case.regime != "search"]
+    widths = {case.classes for case in plain if not case.options and case.rows <= 8}
+    groups = {frozenset(case.options) for case in plain if case.options}
+
+    def by_mask(outcome: Outcome) -> bool:
+        case = outcome.case
+        alike = case.classes in widths and outcome.finite or frozenset(case.options) in groups
+        return covers(outcome) and not alike
+
+    evidence = [o for o in evidence if by_mask(o)]
+    if not evidence:
+        return None
+    zero = "masked class" if inquiry.spec.kind.logits else "probability of 0"
+    remedy = (
+        "Pick out the label's term by index, or with where(), and never multiply by 0 to drop one."
+    )
+    if all(o.case.pattern == "zero weight" for o in evidence):
+        sentence = "A row of infinite loss spoils the mean though its weight is 0 or it is ignored."
+        remedy = "Drop such rows with where(weight > 0, weight * loss, 0), for 0 × inf is NaN."
+    elif all(math.isinf(o.expected) for o in evidence):
+        sentence = "A label that is ruled out does not give an infinite loss."
+        remedy = "Let the infinity through: neither drop such a row nor replace −inf by a number."
+    elif all(o.finite or math.isinf(o.expected) for o in evidence):
+        sentence = f"A {zero} changes the loss, though it should add nothing."
+        remedy = "Leave masks as they are: exp(−inf − max) is exactly 0."
+    else:
+        sentence = f"A {zero} makes the loss NaN or infinite, though it should add nothing."
+        if inquiry.spec.kind.logits:
+            remedy += " In a running maximum, guard against −inf − (−inf)."
+    return Diagnosis("masking", sentence, remedy, evidence, by_mask)

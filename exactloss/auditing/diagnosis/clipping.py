@@ -1,0 +1,123 @@
+"""Find a clip from the plateau that it leaves in the loss of ever worse predictions."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from exactloss.auditing import exact
+from exactloss.auditing.diagnosis.inquiry import Diagnosis, Inquiry
+from exactloss.auditing.grading import Outcome
+from exactloss.auditing.model import Clip
+
+_REGIMES = ("confidently-wrong", "subnormal", "zeros-and-ones")
+
+
+def _per_row(inquiry: Inquiry, outcome: Outcome) -> float:
+    """The target's loss for one row, in nats."""
+    model, case = inquiry.model, outcome.case
+    share = 1 if outcome.result.per_row else model.divisor(case) / case.rows
+    return outcome.observed * share / model.factor
+
+
+def _plateau(inquiry: Inquiry, ladder: Sequence[Outcome]) -> float:
+    """The level at which the losses of the worst rows stop rising, or infinity if they do not."""
+    points = {float(exact.row_losses(o.case)[0]): _per_row(inquiry, o) for o in ladder}
+    rungs = sorted(points.items(), reverse=True)
+    if not rungs:
+        return math.inf
+    truth, level = rungs[0]
+    if not 0.5 < level < truth * (1 - 2.0**-5):
+        return math.inf
+    flat = len(rungs) > 1 and math.isclose(rungs[1][1], level, rel_tol=0.02)
+    # An eps too small to alter any positive probability still shows at 0.
+    return level if flat or (math.isinf(truth) and level > 3) else math.inf
+
+
+def probe(inquiry: Inquiry) -> Clip | None:
+    """The clip that the results show, whatever was declared."""
+    singles = inquiry.singles(*_REGIMES)
+    if inquiry.spec.kind.logits:
+        singles = [o for o in singles if o.case.pattern == "sweep"]
+    ladders = [singles, singles]
+    if inquiry.spec.kind.binary:
+        ladders = [[o for o in singles if o.case.labels[0] == label] for label in (0, 1)]
+    caps = [_plateau(inquiry, ladder) for ladder in ladders]
+    if math.isinf(min(caps)):
+        return None
+    # exp(−cap) is good to about `cap` roundings, so widen each cap by two of its own.
+    slack = 2.0 ** (2 - inquiry.spec.precision.precision)
+    first, second = ((cap * (1 - slack), cap * (1 + slack)) for cap in caps)
+    return Clip(math.exp(-(caps[1] if math.isfinite(caps[1]) else caps[0])), (first, second))
+
+
+def describe(clip: Clip) -> str:
+    """The largest loss of a row, in words."""
+    caps = [(low + high) / 2 for low, high in clip.caps]
+    if math.isclose(*caps, rel_tol=1e-3):
+        return f"no row costs more than {caps[1]:.4g} nats"
+    limits = (f"{cap:.4g} nats with label {y}" for y, cap in enumerate(caps) if cap < math.inf)
+    return f"no row costs more than {' or '.join(limits)}"
+
+
+def rounded_eps(clip: Clip) -> float:
+    """As many digits of eps as a float32 result reveals."""
+    return float(f"{clip.eps:.4g}")
+
+
+def clipping(inquiry: Inquiry) -> Diagnosis | None:
+    """Probabilities, logits or losses are limited, other than as declared."""
+    model, failures = inquiry.model, inquiry.failures(*_REGIMES)
+    clip = probe(inquiry) if failures else None
+    if clip is None and model.clip is None:
+        return None
+    rival = replace(model, clip=clip)
+    evidence = inquiry.passing(failures, rival)
+    if clip is None:
+        if len(evidence) < 3 or not any(o.finite for o in evidence):
+            return None
+        sentence = "A clip was declared, but the loss goes on rising past it."
+        return Diagnosis("clipping", sentence, "Drop the declaration.", evidence, model=rival)
+    smooth = replace(model, clip=clip._replace(smooth=True))
+    wider = inquiry.passing(failures, smooth)
+    if not wider:
+        return None
+    verb = f"Probabilities are clipped at eps = {clip.eps:.3g}"
+    if len(wider) > len(evidence) + 1:
+        verb = f"An eps of {clip.eps:.3g} is added to each probability"
+    elif clip.eps < 1e-300:
+        verb = "The loss is capped"
+    diagnosis = Diagnosis(
+        "clipping",
+        f"{verb}, so {describe(clip)}." + " That is not what was declared." * bool(model.clip),
+        "Work from logits, or take the logarithm as it is and let a ruled-out label cost infinity. "
+        "If the limit is meant, declare Convention(clip=eps).",
+        [o for o in evidence or wider if math.isfinite(o.expected)] or wider,
+        model=smooth,
+        inferred={"clip": rounded_eps(clip)},
+    )
+    return _as_clamp(inquiry, diagnosis, clip) if inquiry.spec.kind.logits else diagnosis
+
+
+def _as_clamp(inquiry: Inquiry, diagnosis: Diagnosis, clip: Clip) -> Diagnosis:
+    """A clamp on the logits makes the same plateau, and also flattens rows that are far from 0."""
+    limit = min(cap for cap, _ in clip.caps)
+    flattened = [
+        o
+        for o in inquiry.open(inquiry.singles("offset"))
+        if math.isclose(_per_row(inquiry, o), math.log(o.case.classes), rel_tol=2.0**-6)
+    ]
+    # A soft cap, such as c·tanh(x/c), bends the loss of every row.
+    gentle = [o for o in inquiry.failures("confidently-wrong") if o.case.magnitude < limit / 2]
+    assert diagnosis.model is not None
+    soft = len(gentle) - len(inquiry.passing(gentle, diagnosis.model)) >= 3
+    soft = soft and all(o.observed < o.expected for o in gentle)
+    if len(flattened) >= 3 or soft:
+        diagnosis.sentence = (
+            f"Logits are {'squashed' if soft else 'clamped'} to within about {limit:.4g} of 0."
+        )
+        diagnosis.remedy = "Prevent overflow by subtracting each row's maximum, and limit nothing."
+        diagnosis.covers = lambda o: soft or o.case.has_edges or o.case.magnitude >= np.floor(limit)
+        diagnosis.inferred["logit limit"] = float(f"{limit:.4g}")
+    return diagnosis

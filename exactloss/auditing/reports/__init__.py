@@ -1,0 +1,1 @@
+"""What an audit returns, and its forms as text, JSON and HTML."""

@@ -1,0 +1,81 @@
+"""A report as one HTML page, with no script and nothing fetched."""
+
+from collections.abc import Iterable
+from html import escape
+from importlib.resources import files
+
+from exactloss.auditing.reports import wording
+from exactloss.auditing.reports.plots import AXES, plot
+from exactloss.auditing.reports.report import Finding, Report
+from exactloss.output import printable
+
+
+def _tag(name: str, text: str, style: str = "") -> str:
+    """An element that holds only text."""
+    attribute = f' class="{style}"' if style else ""
+    return f"<{name}{attribute}>{escape(printable(text))}</{name}>"
+
+
+def _block(lines: Iterable[str]) -> str:
+    text = "\n".join(lines)
+    return _tag("pre", text) if text else ""
+
+
+def _table(report: Report) -> str:
+    rows = ["".join(_tag("th", column) for column in wording.COLUMNS)]
+    for name, regime in report.regimes.items():
+        cells = wording.cells(name, regime)
+        rows.append("".join(_tag("td", cell, "faulty" * (cell == "faulty")) for cell in cells))
+    return f'<div class="scroll"><table>{"".join(f"<tr>{row}</tr>" for row in rows)}</table></div>'
+
+
+def _finding(finding: Finding, fails: bool) -> str:
+    example = finding.example
+    lines = [f"input: {wording.input_text(example)}", f"gives: {wording.outcome_text(example)}"]
+    parts = [
+        _tag("h3", finding.cause + " (known)" * finding.known),
+        _tag("p", finding.message),
+        _block(() if finding.cause == "ordering" and finding.reversal else lines),
+        _block(wording.reversal_lines(finding.reversal) if finding.reversal else ()),
+        _tag("p", f"Remedy: {finding.remedy}"),
+        _tag("p", f"Seen in {wording.extent(finding)}", "faint"),
+        f"<details><summary>Test to paste</summary>{_tag('pre', finding.test)}</details>",
+    ]
+    return f'<article class="{"fault" * fails}">{"".join(parts)}</article>'
+
+
+def report_html(report: Report) -> str:
+    """The whole page."""
+    body = [
+        _tag("h1", f"Audit of {report.target}"),
+        _tag("p", wording.verdict(report), f"verdict {'passed' if report.passed else 'failed'}"),
+        _tag("p", wording.setup(report), "faint"),
+        _tag("p", f"Inferred {wording.inferences(report)}", "faint") if report.inferred else "",
+    ]
+    for heading, findings in wording.sections(report):
+        body.append(_tag("h2", heading))
+        body += [_finding(f, findings is report.findings and not f.known) for f in findings]
+    by_axis = {axis: [point for point in report.points if point.axis == axis] for axis in AXES}
+    body += [
+        _tag("h2", "Error as a multiple of the stable bound"),
+        _tag(
+            "p",
+            "Dots are losses and rings are gradients. Those above the dashed line are faulty.",
+            "faint",
+        ),
+        f'<div class="plots">{"".join(plot(axis, each) for axis, each in by_axis.items() if each)}</div>',
+        _tag("h2", "Grades"),
+        _table(report),
+        _tag("h2", "Theorems"),
+        *(_tag("p", sentence) + _block(lines) for sentence, lines in wording.theorem_lines(report)),
+        _tag("footer", ", ".join(f"{name} {version}" for name, version in report.versions.items())),
+    ]
+    head = [
+        '<meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
+        _tag("title", f"Audit of {report.target}"),
+        f"<style>\n{files(__package__).joinpath('page.css').read_text('utf-8')}</style>",
+    ]
+    lines = ["<!DOCTYPE html>", '<html lang="en">', "<head>", *head, "</head>", "<body>", *body]
+    return "\n".join([*lines, "</body>", "</html>", ""])

@@ -1,0 +1,1 @@
+"""The code under audit: finding it, handing it arrays, and reading what it returns."""

@@ -1,0 +1,114 @@
+"""`exactloss audit`: grade a floating-point loss and diagnose its faults."""
+
+import argparse
+import json
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+
+from exactloss.auditing import audit
+from exactloss.auditing.kinds import KINDS
+from exactloss.auditing.gradebook import gradebook
+from exactloss.auditing.reports.text import table
+from exactloss.auditing.targets.builtin import BUILTINS
+from exactloss.auditing.targets.frameworks import FRAMEWORKS, install_command
+from exactloss.auditing.targets.loading import find_builtin
+from exactloss.cli import auditing, inputs
+from exactloss.cli.progress import progress_bar
+from exactloss.errors import InvalidInput
+from exactloss.output import printable, whole_file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add(
+        "target",
+        nargs="?",
+        metavar="TARGET",
+        help="a built-in name, module:function or file.py:function",
+    )
+    add("--list", action="store_true", help="show the built-in targets")
+    add("--grade-all", metavar="OUT.md", help="grade every installed built-in target in each dtype")
+    add = parser.add_argument
+    add("--framework", choices=FRAMEWORKS, default="numpy", help="whose arrays it takes")
+    add("--device", help="where torch or JAX puts them, such as cuda")
+    add("--grad", metavar="FUNCTION", help="its gradient, as module:function or file.py:function")
+    add("--no-grad", action="store_true", help="do not examine gradients")
+    add("--data", action="append", metavar="FILE", help="also run on your own predictions")
+    auditing.add_case_arguments(parser)
+    auditing.add_verdict_arguments(parser)
+    inputs.add_input_arguments(parser, takes=False)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.list:
+        return _list(args.json)
+    if args.grade_all:
+        with whole_file(args.grade_all) as draft, progress_bar("audits", "audit") as progress:
+            draft.write_text(gradebook(progress), encoding="utf-8")
+        return 0
+    settings = auditing.case_settings(args) | auditing.verdict_settings(args)
+    if ":" not in args.target:
+        args.takes = find_builtin(args.target, args.takes).takes
+    elif not args.takes:
+        raise InvalidInput(f"say with --takes what {args.target} takes: {', '.join(KINDS)}")
+    data = _own_data(args) if args.data else ()
+    # Whatever the target prints must not get into the report.
+    with progress_bar("auditing", "case") as progress, redirect_stdout(sys.stderr):
+        report = audit(
+            args.target,
+            framework=args.framework,
+            device=args.device,
+            grad=False if args.no_grad else args.grad,
+            data=data,
+            progress=progress,
+            **settings,
+        )
+    return auditing.present(report, args)
+
+
+def _own_data(args: argparse.Namespace) -> list[tuple[Any, Any]]:
+    """The labels and predictions in the files. Binary ones are widened for a multiclass target."""
+    kind, data = KINDS[args.takes], []
+    for file in inputs.read_inputs(args, args.data):
+        print(printable(f"{file.name}: {'; '.join(file.choices)}"), file=sys.stderr)
+        with inputs.remedies_as_flags():
+            labels, predictions, weights = file.arrays()
+        if weights is not None or labels.dtype.kind not in "iu":
+            raise InvalidInput(
+                f"{file.name}: an audit takes neither weights nor soft labels from a file"
+            )
+        if predictions.ndim == 1 and not kind.binary:
+            first = np.zeros_like(predictions) if kind.logits else 1 - predictions
+            predictions = np.stack([first, predictions], axis=1)
+        if predictions.ndim == 2 and kind.binary:
+            raise InvalidInput(
+                f"{file.name}: the target takes one prediction a row; choose it with --prob"
+            )
+        data.append((predictions, labels))
+    return data
+
+
+def _list(as_json: bool) -> int:
+    entries = [
+        {
+            "name": target.name,
+            "takes": target.takes,
+            "function": target.summary,
+            "dtypes": target.dtypes,
+            "options": target.options,
+            "install": None if target.installed else install_command(*target.needs),
+        }
+        for target in sorted(BUILTINS.values(), key=lambda target: target.name)
+    ]
+    if as_json:
+        print(json.dumps({"targets": entries}, indent=2))
+        return 0
+    rows = [("target", "takes", "function")]
+    for entry in entries:
+        missing = f" (needs: {entry['install']})" if entry["install"] else ""
+        rows.append((str(entry["name"]), str(entry["takes"]), f"{entry['function']}{missing}"))
+    print(table(rows, left=3))
+    return 0

@@ -126,6 +126,22 @@ class Balls:
         operands = frozen(condition).reshape(-1), self._flat(shape), other._flat(shape)
         return Balls.filled(shape, elementwise.choose, *operands)
 
+    def plus_sliver(self, sliver: "Balls") -> "Balls":
+        """Not an enclosure of self + sliver, but a value that every format rounds alike.
+
+        The sliver must be strictly positive wherever self is. This settles an exact value on a
+        rounding boundary, from which a tail too small to add pushes the sum upward.
+        """
+        high, low, radius = self.data
+        with np.errstate(all="ignore"):
+            # Within half a unit of `high`, every boundary of every format is a multiple of `step`.
+            # So all values strictly between two neighbouring multiples round alike.
+            step = np.spacing(high) / 4
+            on_grid = (radius == 0) & (high > 2.0**-700) & (np.fmod(low, step) == 0)
+            thin = 2 * (sliver.data[0] + sliver.data[2]) < step
+            stand_in = np.where(on_grid & thin, step * (UNSCALE / 2), np.nan)
+        return self + Balls.of(stand_in)
+
     def row_sums(self) -> "Balls":
         rows, width = self.shape
         if width == 1:
@@ -141,7 +157,7 @@ class Balls:
             return (Ball(high, radius) + low) * UNSCALE
 
     def round(self, grid: Floats) -> tuple[Array, int]:
-        """Float64s that hold the rounded values, with NaN where undecided, and how many those are."""
+        """The rounded values in float64s, with NaN where undecided, and how many those are."""
         target, out = grid.format, np.empty(self.shape)
         beyond = math.inf if grid.mode == "nearest" and target.has_infinity else math.nan
         limits = target.precision, target.emin, target.largest

@@ -175,7 +175,7 @@ def _gather(a: Array, start: int, step: int, count: int, lanes: Array) -> None:
 
 @kernel
 def sum_rows(a: Array, width: int, out: Array) -> None:
-    """The sum of each run of `width` ≥ 1 balls. Wide runs share the lanes; narrow ones take one each."""
+    """The sum of each run of `width` balls. A wide run takes all lanes, and a narrow one one."""
     rows, wide = out.shape[1], width >= 4 * _LANES
     totals, lanes = np.empty((3, _LANES)), np.empty((3, _LANES))
     for row in range(0, rows, 1 if wide else _LANES):

@@ -5,7 +5,7 @@ import numpy as np
 from exactloss.kernels.compiler import Array, frozen, kernel
 from exactloss.kernels.scans import operand, widen
 
-# The widths from which counting wins. Typical rows hold 3,000 distinct bfloat16s or 20,000 float16s.
+# Counting wins from these widths. Typical rows hold 3,000 distinct bfloat16s or 20,000 float16s.
 _COUNT_FROM = {"bfloat16": 2**14, "float16": 2**17}
 _VALUES = 2**16
 _CODES = np.arange(_VALUES, dtype=np.uint16)

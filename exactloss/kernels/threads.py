@@ -1,4 +1,4 @@
-"""One pool of threads for all kernels. Numba's own does not survive a fork or concurrent callers."""
+"""One pool of threads for all kernels. Numba's own survives neither a fork nor two callers."""
 
 import os
 import threading

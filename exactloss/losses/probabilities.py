@@ -53,7 +53,9 @@ class LogLoss(Problem):
         super().validate()
 
     def work(self) -> int:
-        return super().work() if self.soft is not None or self.renormalize else self.rows
+        values = super().work() if self.soft is not None or self.renormalize else self.rows
+        # Floats that are not simply multiplied have to become rationals first.
+        return values if self._is_product() or self.predictions.residual is not None else 4 * values
 
     def rows_per_block(self) -> int:
         if self.soft is not None or self.renormalize:

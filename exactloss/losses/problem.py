@@ -182,6 +182,10 @@ class Problem(ABC):
     def form(self) -> Form:
         return self.terms().form()
 
+    def stand_ins(self) -> Matrix | None:
+        """Values that round as the losses in nats do, for rows that `losses` leaves undecided."""
+        return None
+
     @abstractmethod
     def infinite(self) -> Array:
         """Whether each row's loss is infinite."""

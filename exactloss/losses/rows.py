@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, overload
 
 import numpy as np
@@ -103,24 +104,23 @@ class RowLosses(Sequence[Loss]):
 
     def _fill(
         self,
-        tries: tuple[int, ...],
-        in_bulk: Callable[[Matrix, slice], Array],
+        in_bulk: list[Callable[[Problem, Array], Array]],
         singly: Callable[[Loss, int], float],
     ) -> Array:
-        """An answer for each row: from its enclosure, unless that gives NaN, or from its `Loss`."""
+        """An answer for each row: from the first kernel that gives no NaN, or from its `Loss`."""
         out = np.full(len(self), math.nan)
         compiled = kernels.wanted(ROUNDING_WORK * self._blocks.problem.work())
 
         def fill(start: int) -> None:
             block = self._blocks.read(start)
-            rows = slice(start, start + block.rows)
-            for bits in tries if compiled else ():
-                out[rows] = in_bulk(in_unit(block.losses(bits), self._unit), rows)[:, 0]
-                if not np.isnan(out[rows]).any():
+            rows = np.arange(start, start + block.rows)
+            for attempt in in_bulk if compiled else ():
+                out[rows] = answers = attempt(block, rows)[:, 0]
+                if not len(left := np.flatnonzero(np.isnan(answers))):
                     return
-            left = np.flatnonzero(np.isnan(out[rows]))
-            for row, loss in zip(left.tolist(), self._losses(block.select(left)), strict=True):
-                out[start + row] = singly(loss, start + row)
+                block, rows = block.select(left), rows[left]
+            for row, loss in zip(rows.tolist(), self._losses(block), strict=True):
+                out[row] = singly(loss, row)
 
         run_all(fill, self._blocks.starts)
         return out.reshape(self.shape)
@@ -129,9 +129,19 @@ class RowLosses(Sequence[Loss]):
     def round(self, dtype: object = "float64", mode: str = "nearest") -> Array:
         """An array of that dtype and of `shape`, in which each loss is rounded once."""
         grid = Floats(format_of(dtype), mode)
+
+        def by_enclosure(bits: int, block: Problem, rows: Array) -> Any:
+            return in_unit(block.losses(bits), self._unit).round(grid)[0]
+
+        def special_cases(block: Problem, rows: Array) -> Array:
+            stand_ins = block.stand_ins() if self._unit == "nats" else None
+            answers = np.full((block.rows, 1), math.nan)
+            answers = answers if stand_ins is None else stand_ins.round(grid)[0]
+            answers[block.infinite()] = math.inf if grid.format.has_infinity else math.nan
+            return answers
+
         rounded = self._fill(
-            attempts(grid),
-            lambda balls, rows: balls.round(grid)[0],
+            [*(partial(by_enclosure, bits) for bits in attempts(grid)), special_cases],
             lambda loss, row: loss.round(grid.format, mode),
         )
         return rounded.astype(numpy_dtype(grid.format.name), copy=False)
@@ -145,7 +155,8 @@ class RowLosses(Sequence[Loss]):
             raise InvalidInput(f"observed: its shape is {seen.shape}, not {self.shape}")
         seen = seen.apply(lambda array: array.reshape(-1, 1))
 
-        def in_bulk(balls: Matrix, rows: slice) -> Array:
+        def in_bulk(block: Problem, rows: Array) -> Array:
+            balls = in_unit(block.losses(BEST_ESTIMATE), self._unit)
             # Only the binade matters, and under the least normal number not even that.
             size = balls.positive_part()
             size = np.minimum(size.round(Floats(coarse, "down"))[0], target.largest)
@@ -160,7 +171,7 @@ class RowLosses(Sequence[Loss]):
             exact = to_fraction(seen[row].exact()[0]) if math.isfinite(value) else value
             return loss.ulp_error(exact, target, bits)
 
-        return self._fill((BEST_ESTIMATE,), in_bulk, singly)
+        return self._fill([in_bulk], singly)
 
 
 def in_unit(nats: Matrix, unit: str) -> Matrix:

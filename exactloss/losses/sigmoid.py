@@ -12,18 +12,18 @@ import numpy as np
 
 from exactloss.errors import InvalidInput
 from exactloss.losses import checks
-from exactloss.losses.arithmetic import Lift, Matrix, Rationals, enclosed, exactly, times
+from exactloss.losses.arithmetic import Lift, Matrix, Rationals, enclosed, exactly
 from exactloss.losses.arrays import Numbers, numbers
 from exactloss.losses.containers import Array, to_numpy
 from exactloss.losses.gaps import exact_logits
 from exactloss.losses.labels import LabelReader
-from exactloss.losses.problem import Derivatives, Problem, Terms, per_row
+from exactloss.losses.problem import Derivatives, Problem, per_row
+from exactloss.losses.tailed import Tailed
 from exactloss.reals.arb import Q
-from exactloss.reals.tails import Rows
 
 
 @dataclass(kw_only=True)
-class Sigmoid(Problem):
+class Sigmoid(Tailed):
     ARGUMENT = "logits"
     ROW_FIELDS = (*Problem.ROW_FIELDS, "pos_weight")
 
@@ -55,42 +55,33 @@ class Sigmoid(Problem):
         t = lift(self._targets())
         return t if self.pos_weight is None else t * lift(self.pos_weight), lift(1) - t
 
-    def _moments(self, lift: Lift, z: Matrix) -> tuple[Matrix | None, Matrix]:
-        """a + b, or None if that is 1, and the part that is linear in z."""
+    def moments(self, lift: Lift) -> tuple[Matrix | None, Matrix]:
+        """a + b, and the part that is linear in z."""
+        z = lift(self.predictions)
         if self.indices is not None and self.pos_weight is None:
             return None, z.negated_where(self.indices.view(bool)[:, None]).positive_part()
         a, b = self._sides(lift)
         cost = a * (-z).positive_part() + b * z.positive_part()
         return None if self.pos_weight is None else a + b, cost
 
-    def _tail(self, z: Matrix) -> Matrix:
-        return z.negated_where(self.predictions.approx > 0).exp()
+    def tail(self, bits: int) -> Matrix:
+        z = self.predictions
+        return enclosed(z).negated_where(z.approx > 0).exp()
 
-    def losses(self, bits: int) -> Matrix:
-        z = enclosed(self.predictions)
-        mass, cost = self._moments(enclosed, z)
-        return times(cost + times(mass, self._tail(z).log1p()), self.row_factor(enclosed))
-
-    def _two_classes(self) -> Array:
+    def exact_logits(self) -> Array:
         z = exact_logits(self.predictions)
         return np.concatenate([z, np.full_like(z, Q(0) if z.dtype == object else 0)], axis=1)
 
-    def terms(self) -> Terms:
-        mass, cost = self._moments(exactly, exactly(self.predictions))
-        factor = times(self.row_factor(exactly), exactly(1))
-        coefficients = times(mass, factor).spread((self.rows, 1))[:, 0]
-        return Terms((cost * factor).data, tails=Rows(coefficients, self._two_classes()))
-
     def gradient(self, scale: Matrix, bits: int) -> Iterator[tuple[Any, Matrix]]:
         """b·σ(z) − a·σ(−z), where the smaller σ is tail/(1 + tail) and the larger 1/(1 + tail)."""
-        (a, b), tail = self._sides(enclosed), self._tail(enclosed(self.predictions))
+        (a, b), tail = self._sides(enclosed), self.tail(bits)
         positive = self.predictions.approx > 0
         difference = b.where(positive, a) - a.where(positive, b) * tail
         yield ..., difference.negated_where(~positive) * (enclosed(1) + tail).reciprocal() * scale
 
     def derivatives(self, scale: Rationals) -> Derivatives:
         a, b = self._sides(exactly)
-        return Derivatives(-a * scale, (a + b) * scale, self._two_classes())
+        return Derivatives(-a * scale, (a + b) * scale, self.exact_logits())
 
 
 def sigmoid_problem(logits: Any, labels: Any, pos_weight: Any, sample_weight: Any) -> Sigmoid:

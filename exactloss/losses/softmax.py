@@ -24,16 +24,15 @@ from exactloss.losses.labels import LabelReader
 from exactloss.losses.problem import (
     BALLS_PER_BLOCK,
     Derivatives,
-    Problem,
     Terms,
     per_row,
 )
+from exactloss.losses.tailed import Tailed
 from exactloss.reals.arb import Q
-from exactloss.reals.tails import Rows
 
 
 @dataclass(kw_only=True)
-class Softmax(Problem):
+class Softmax(Tailed):
     ARGUMENT = "logits"
 
     class_weight: Numbers | None  # one row
@@ -120,8 +119,9 @@ class Softmax(Problem):
         e = self.smoothing
         return times(lift(1 - e), target) + times(lift(e / self.width), uniform)
 
-    def _moments(self, gaps: Gaps, lift: Lift) -> tuple[Matrix | None, Matrix]:
-        """Σ c, or None if that is 1, and Σ c·gap."""
+    def moments(self, lift: Lift) -> tuple[Matrix | None, Matrix]:
+        """Σ c and Σ c·gap."""
+        gaps = self._gaps(lift)
         if self.soft is not None:
             mass, cost = gaps.weighted(self.soft, self.class_weight)
         else:
@@ -134,17 +134,11 @@ class Softmax(Problem):
         mass = None if mass is None else self._mixed(lift, mass, uniform_mass)
         return mass, self._mixed(lift, cost, uniform_cost)
 
-    def losses(self, bits: int) -> Matrix:
-        gaps = self._gaps(enclosed)
-        mass, cost = self._moments(gaps, enclosed)
-        return times(cost + times(mass, gaps.tail(bits).log1p()), self.row_factor(enclosed))
+    def tail(self, bits: int) -> Matrix:
+        return self._gaps(enclosed).tail(bits)
 
-    def terms(self) -> Terms:
-        mass, cost = self._moments(self._gaps(exactly), exactly)
-        factor = times(self.row_factor(exactly), exactly(1))
-        coefficients = times(mass, factor).spread((self.rows, 1))[:, 0]
-        tails = Rows(coefficients, exact_logits(self.predictions))
-        return Terms((cost * factor).data, tails=tails)
+    def exact_logits(self) -> Array:
+        return exact_logits(self.predictions)
 
     def _coefficients(self, lift: Lift, target: Numbers | None, columns: slice) -> Matrix | None:
         """c in some columns, for a target that is 0 if None. None if c is 0 too."""
@@ -164,7 +158,7 @@ class Softmax(Problem):
     def gradient(self, scale: Matrix, bits: int) -> Iterator[tuple[Any, Matrix]]:
         """(Σ c)·softmax(z) − c."""
         gaps, one = self._gaps(enclosed), enclosed(1)
-        mass, tail = self._moments(gaps, enclosed)[0], gaps.tail(bits)
+        mass, tail = self.moments(enclosed)[0], gaps.tail(bits)
         inverse = scale * (one + tail).reciprocal()
         share = times(mass, inverse)
         for rows, columns in self._tiles():
@@ -192,7 +186,7 @@ class Softmax(Problem):
         if self.indices is not None:
             target = Numbers(self.indices[:, None] == np.arange(self.width))
         c = times(self._coefficients(exactly, target, slice(None)), scale)
-        return Derivatives(-c, c.row_sums(), exact_logits(self.predictions))
+        return Derivatives(-c, c.row_sums(), self.exact_logits())
 
 
 @dataclass(kw_only=True)
@@ -205,15 +199,17 @@ class NegativeLogLikelihood(Softmax):
             complaint = "is not a log-probability; for logits, use softmax_cross_entropy"
             checks.require(valid, self.predictions, self.ARGUMENT, complaint)
 
-    def _costs(self, lift: Lift) -> Matrix:
-        cost = self._moments(gaps_below(self.predictions, None, lift), lift)[1]
-        return times(cost, self.row_factor(lift))
+    def _gaps(self, lift: Lift) -> Gaps:
+        return gaps_below(self.predictions, None, lift)
 
     def losses(self, bits: int) -> Matrix:
-        return self._costs(enclosed)
+        return times(self.moments(enclosed)[1], self.row_factor(enclosed))
+
+    def stand_ins(self) -> None:
+        return None
 
     def terms(self) -> Terms:
-        return Terms(self._costs(exactly).data)
+        return Terms(times(self.moments(exactly)[1], self.row_factor(exactly)).data)
 
 
 def softmax_problem(
@@ -253,7 +249,7 @@ def _class_weights(x: Any, classes: int) -> Numbers:
     given = numbers(x, "class_weight")
     if given.shape != (classes,):
         raise InvalidInput(
-            f"class_weight: its shape is {given.shape}; give one weight for each of {classes} classes"
+            f"class_weight: its shape is {given.shape}; give one for each of {classes} classes"
         )
     weights = given.apply(lambda a: a.astype(np.intp if a is given.index else np.float64))
     checks.check_weights(weights[:, None], "class_weight")

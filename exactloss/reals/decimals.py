@@ -41,7 +41,9 @@ def _scaled(value: Real, unit: str, power: int, bits: int) -> int:
 
     def image(ball: Ball) -> Ball:
         with precision(max(bits, ball.bits()) + 2 * power.bit_length() + 64):
-            return from_nats(ball, unit) * Ball(10) ** power
+            scaled = from_nats(ball, unit) * Ball(10) ** power
+        # A wider ball decides nothing, and its ends may be too long to write.
+        return scaled if scaled.rad() < 1 else Ball.nan()
 
     return value.round(Integers(), bits, image, preimage)
 

@@ -41,7 +41,7 @@ class Shares:
         give_up()
 
     def round(self, a: Q, logit: Q, b: Q, grid: Floats, unit: str) -> float:
-        """a·softmax + b at one of the row's logits (any if a is 0), converted from nats and rounded."""
+        """a·softmax + b nats at one of the row's logits (any if a is 0), rounded in `unit`."""
 
         def side(boundary: Fraction) -> int | None:
             return self._sign(a, logit, b - to_q(boundary)) if unit == "nats" else None

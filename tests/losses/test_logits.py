@@ -96,7 +96,11 @@ def test_gradient_formulas_are_the_derivatives_that_sympy_finds(either_path):
             el.softmax_cross_entropy_grad([point], [t], class_weight=w, label_smoothing=e),
         ),
         (
-            -sum(w[k] * t[k] * sympy.log(s) + (1 - t[k]) * sympy.log(1 - s) for k, s in enumerate(sigmoid)) / 3,
+            -sum(
+                w[k] * t[k] * sympy.log(s) + (1 - t[k]) * sympy.log(1 - s)
+                for k, s in enumerate(sigmoid)
+            )
+            / 3,
             el.sigmoid_cross_entropy_grad(point, t, pos_weight=w),
         ),
         (
@@ -104,10 +108,13 @@ def test_gradient_formulas_are_the_derivatives_that_sympy_finds(either_path):
             el.log_loss_grad([t], [point], renormalize=True, unit="bits"),
         ),
         (
-            -sum(w[k] * (t[k] * sympy.log(v) + (1 - t[k]) * sympy.log(1 - v)) for k, v in enumerate(x)),
+            -sum(
+                w[k] * (t[k] * sympy.log(v) + (1 - t[k]) * sympy.log(1 - v))
+                for k, v in enumerate(x)
+            ),
             el.log_loss_grad(t, point, upstream=w, reduction="none"),
         ),
-    ):  # fmt: skip
+    ):
         at = dict(zip(x, point, strict=True))
         expected = [float(str(loss.diff(v).subs(at).evalf(50))) for v in x]
         assert gradient.ravel().tolist() == expected
@@ -213,6 +220,18 @@ def test_ignored_rows_and_masks(either_path):
     assert el.softmax_cross_entropy([[0, 1], [3, 0]], ["b", "a"]) == el.softmax_cross_entropy(
         [[0, 1], [3, 0]], [1, 0]
     )
+
+
+@pytest.mark.parametrize("dtype", cases.DTYPES)
+def test_gaps_on_a_boundary_are_rounded_in_bulk(dtype, compiled, rng, monkeypatch):
+    z, y = (rng.normal(size=(300, 2)) * 2000).astype(dtype), np.zeros(300, int)
+    z[:, 0] = -np.abs(z[:, 0]) - 200
+    z[:, 1] = np.abs(z[:, 1])
+    rows = el.softmax_cross_entropy(z, y, reduction="none")
+    expected = {mode: [row.round(dtype, mode) for row in rows] for mode in oracle.MODES}
+    assert expected["nearest"] != (z[:, 1] - z[:, 0]).tolist()  # the tail has broken some tie
+    monkeypatch.setattr(el.Loss, "round", None)
+    assert {mode: rows.round(dtype, mode).tolist() for mode in oracle.MODES} == expected
 
 
 def test_ulp_errors_in_bulk(either_path, rng):

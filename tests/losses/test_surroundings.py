@@ -160,13 +160,14 @@ def test_a_large_job_loads_the_kernels(compiled):
 
 
 def test_without_numba_a_large_job_gives_the_same_answer():
+    p = np.arange(1, 200_000) / 200_000
     code = f"""
 import sys; sys.modules["numba"] = None
 import exactloss, numpy as np
 p = np.arange(1, 200_000) / 200_000
 loss = exactloss.log_loss(p > 0.3, p)
 p[:] = 0
-assert str(loss.digits(40)) == "{el.log_loss(np.arange(1, 200_000) / 200_000 > 0.3, np.arange(1, 200_000) / 200_000).digits(40)}"
+assert str(loss.digits(40)) == "{el.log_loss(p > 0.3, p).digits(40)}"
 del sys.modules["numba"]
 """
     assert loaded_by(code) == []

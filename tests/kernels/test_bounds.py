@@ -38,24 +38,24 @@ WORST = {
     "exp_fast": (0.293, "-0x1.11796cc4e8542p+8 -0x1.1875cfc4e0642p-46"),
     "exp_accurate": (0.198, "-0x1.4a1472576c37ep+9 0x1.fb6352984fd43p-45"),
     "log": (0.0778, "0x1.ff7ff47c6696cp-1 0x1.e79726fd8bfcbp-55"),
-    "log1p": (0.0559, "0x1.ffb6d1fdb35adp-11 -0x1.ff8aa9376ee4dp-65"),
+    "log1p": (0.056, "-0x1.ffcd3168f4cf9p-11 0x1.ffd59def0abcap-65"),
     "multiply": (
         0.548,
         "0x1.001c06d792fbap+0 0x1.ffdd2a5080f17p-54 -0x1.0f2525d66a901p-2 -0x1.ffeb57a690493p-56",
     ),
     "reciprocal": (0.435, "0x1.00003b6b798b6p+0 -0x1.ff71761a12123p-54"),
     "tails_fast": (0.293, "-0x1.11796cc4e8542p+8 0x1.1875cfc4e0642p-46"),
-    "tails_accurate": (0.138, "-0x1.7be49f2a2bda9p+9 0x1.fed970f647547p-45"),
+    "tails_accurate": (0.14, "-0x1.6c5cbab86943ap+9 0x1.ff014b9e374a5p-45"),
     "weighted_gaps": (
-        0.246,
-        "-0x1.01cdf351df49ep+0 -0x1.ff25b20e447e4p-54 0x1.000000c192984p-1 0x1.0000009ed48a9p+0",
+        0.248,
+        "-0x1.000009a6c545dp+0 -0x1.ffe67e8ada5a8p-54 0x1.0003b88971a07p-1 0x1.000099e127514p+0",
     ),
-    "product_series": (0.368, "0x1.ff69d51d65b83p-27"),
+    "product_series": (0.369, "0x1.ffc8785f29874p-27"),
     "product_factors": (0.0599, "0x1.e28098ef06b57p-3"),
     "decimals": (
-        0.241,
-        "0x1.12e0be8000000p+27 0x1.0319fa8000000p+29 0x1.5892522800000p+29 "
-        "0x1.2c823f1800000p+29 -0x1.d000000000000p+4",
+        0.242,
+        "0x1.12e0be8000000p+28 0x1.97a852a000000p+27 0x1.b977300000000p+29 "
+        "0x1.5d5d288000000p+26 -0x1.b000000000000p+5",
     ),
 }
 

@@ -17,7 +17,7 @@ from exactloss.kernels.logits import exponentials, tails, weighted_gaps
 from exactloss.kernels.product import negative_log_product
 from exactloss.kernels.tally import worth_counting
 from exactloss.reals.arb import ends
-from tests.kernels.support import EXACT_BITS, LARGEST, check_encloses, triples
+from tests.kernels.support import EXACT_BITS, check_encloses, triples
 from tests.oracle import numbers, working
 
 SHAPES = [(1, 1), (131, 2), (40, 9), (2, 511), (3, 512), (2, 700)]
@@ -93,11 +93,16 @@ def test_weighted_gaps_enclose(shape, rng):
     assert known >= 4 * shape[0]
 
 
-def test_an_underflowed_coefficient_is_not_trusted_against_a_huge_gap():
-    z, top, t, w = (np.array([[x]]) for x in (-LARGEST, 0.0, 2.0**-700, 2.0**-700))
+def test_weighted_gaps_enclose_as_either_product_underflows(rng):
+    """A huge gap magnifies whatever its coefficient lost, and a tiny one underflows itself."""
+    sizes, gaps = np.meshgrid(np.arange(-1400, -400, 7), [-1070, -700, -200, 0, 500, 1023])
+    sizes, gaps = sizes.reshape(-1, 1), gaps.reshape(-1, 1)
+    t, w, z = (np.ldexp(rng.random(e.shape), e) for e in (sizes // 2, sizes // 2, gaps))
+    _, cost = weighted_gaps(-z, np.zeros_like(z), t, w)
     with working(EXACT_BITS):
-        (cost,) = triples(weighted_gaps(z, top, t, w)[1])
-        assert not check_encloses(cost, [mpfr(LARGEST) * mpfr(2) ** -1400], "cost")
+        truths = numbers(t) * numbers(w) * numbers(z)
+        known = list(map(check_encloses, triples(cost), truths, sizes))
+    assert 0.5 < np.mean(known) < 1
 
 
 PROBABILITIES = {

@@ -1,7 +1,7 @@
 """The public array functions."""
 
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 from exactloss.errors import InvalidInput
 from exactloss.losses.blocks import Blocks
@@ -14,10 +14,14 @@ from exactloss.losses.sigmoid import per_entry, sigmoid_problem
 from exactloss.losses.softmax import NegativeLogLikelihood, Softmax, softmax_problem
 from exactloss.numbers.environment import standard_floats
 from exactloss.reals.arb import Q, product, to_fraction
+from exactloss.reals.loss import Loss
+
+# `RowLosses` for reduction="none". Saying Any spares every other caller a check of the type.
+Result: TypeAlias = Loss | Any
 
 
-@standard_floats
 @on_dask
+@standard_floats
 def log_loss(
     y_true: Any,
     y_prob: Any,
@@ -28,7 +32,7 @@ def log_loss(
     unit: str = "nats",
     clip: object = None,
     renormalize: bool = False,
-) -> Any:
+) -> Result:
     """The exact log loss of probabilities: a `Loss`, or `RowLosses` for reduction="none".
 
     `y_prob` is N×K, or N probabilities of the positive class. `y_true` holds class indices, names,
@@ -59,8 +63,8 @@ def likelihood(y_true: Any, y_prob: Any, *, labels: Any = None) -> Fraction:
     return to_fraction(Q(product(r.p for r in factors), product(r.q for r in factors)))
 
 
-@standard_floats
 @on_dask
+@standard_floats
 def softmax_cross_entropy(
     logits: Any,
     labels: Any,
@@ -71,7 +75,7 @@ def softmax_cross_entropy(
     label_smoothing: object = 0,
     reduction: str = "mean",
     unit: str = "nats",
-) -> Any:
+) -> Result:
     """The exact cross-entropy of logits, with classes on the last axis and -inf as a mask.
 
     >>> float(softmax_cross_entropy([[40.0, 0.0]], [0]))
@@ -81,8 +85,8 @@ def softmax_cross_entropy(
     return evaluate(softmax_problem(Softmax, logits, labels, *options), reduction, unit)
 
 
-@standard_floats
 @on_dask
+@standard_floats
 def sigmoid_cross_entropy(
     logits: Any,
     labels: Any,
@@ -91,7 +95,7 @@ def sigmoid_cross_entropy(
     sample_weight: Any = None,
     reduction: str = "mean",
     unit: str = "nats",
-) -> Any:
+) -> Result:
     """The exact binary cross-entropy of logits of any shape. Each entry is a row.
 
     >>> sigmoid_cross_entropy([0.0], [1], unit="bits") == 1
@@ -100,8 +104,8 @@ def sigmoid_cross_entropy(
     return evaluate(sigmoid_problem(logits, labels, pos_weight, sample_weight), reduction, unit)
 
 
-@standard_floats
 @on_dask
+@standard_floats
 def nll_loss(
     log_probs: Any,
     labels: Any,
@@ -111,7 +115,7 @@ def nll_loss(
     ignore_index: int | None = None,
     reduction: str = "mean",
     unit: str = "nats",
-) -> Any:
+) -> Result:
     """The exact loss of natural log-probabilities, taken as they are.
 
     >>> nll_loss([[-0.25, -1.5]], [1]) == 1.5

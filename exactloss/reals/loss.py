@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from exactloss.errors import InputChanged, InvalidInput, Undecided
 from exactloss.numbers.environment import standard_floats
@@ -197,6 +197,12 @@ class Loss:
     def to_sympy(self) -> Any:
         """The closed form, as a SymPy expression."""
         return export.to_sympy(self._value, self._unit)
+
+    def _sympy_(self) -> NoReturn:
+        # Without this, `Rational(1, 3) < loss` would make SymPy compare with float(loss).
+        from sympy import SympifyError
+
+        raise SympifyError("a Loss; call its to_sympy()")
 
     @standard_floats
     def to_mpmath(self, dps: int = 50) -> Any:

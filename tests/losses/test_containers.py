@@ -1,11 +1,14 @@
 from decimal import Decimal
 from fractions import Fraction
 
+import gmpy2
 import ml_dtypes
+import mpmath
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sympy
 
 import exactloss as el
 from exactloss import InvalidInput
@@ -60,6 +63,26 @@ def test_every_container_gives_the_same_value(container, either_path):
     assert el.log_loss(y, p) == el.log_loss(Y, P)
     assert el.softmax_cross_entropy(p, y) == el.softmax_cross_entropy(P, Y)
     assert (el.log_loss_grad(y, p, dtype=float) == el.log_loss_grad(Y, P)).all()
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [float, Fraction, Decimal, np.float64, mpmath.mpf, sympy.Rational, gmpy2.mpq],
+)
+def test_a_number_on_the_left_does_not_round_the_loss(kind):
+    loss = el.log_loss([1], [0.5])
+    below = kind(float(loss))
+    assert below < loss
+    assert below != loss
+    assert not below >= loss
+    assert below - loss < 0
+
+
+def test_sympy_never_takes_a_loss_for_a_float():
+    loss = el.log_loss([1], [0.5])
+    assert sympy.Float(float(loss)) < loss
+    with pytest.raises(sympy.SympifyError, match="to_sympy"):
+        sympy.sympify(loss)
 
 
 def test_mixed_contents_are_not_rounded_to_a_common_type(either_path):

@@ -1,5 +1,6 @@
 from decimal import Decimal
 from fractions import Fraction
+from types import SimpleNamespace
 
 import gmpy2
 import ml_dtypes
@@ -35,6 +36,8 @@ from exactloss.numbers.rational import MAX_DIGITS, MAX_EXPONENT, extended, ratio
         (np.array(0.5), Fraction(1, 2)),
         (np.uint64(2**64 - 1), 2**64 - 1),
         (Fraction(np.int8(100), np.int8(3)), Fraction(100, 3)),
+        (Fraction(np.int8(100), 3), Fraction(100, 3)),
+        (Fraction(100, np.int8(3)), Fraction(100, 3)),
         (sympy.Rational(1, 3), Fraction(1, 3)),
         (sympy.Float(0.375), Fraction(3, 8)),
         (gmpy2.mpq(2, 7), Fraction(2, 7)),
@@ -56,6 +59,9 @@ def test_what_a_number_means(x, value):
         (f"1e{MAX_EXPONENT + 1}", "exponent"),
         (Decimal("1e-999999999"), "exponent"),
         ("0x1p-999999999", "exponent"),
+        (f"0x1p{4 * MAX_EXPONENT + 1}", "exponent"),
+        (mpmath.mpf(2) ** (4 * MAX_EXPONENT + 1), "exponent"),
+        (mpmath.mpf(2) ** (-4 * MAX_EXPONENT - 1), "exponent"),
         ("1e" + "9" * 5000, "exponent"),
         (mpmath.mpf(2) ** -(10**9), "exponent"),
         ("0." + "1" * 10**7, "digits"),
@@ -66,6 +72,10 @@ def test_what_a_number_means(x, value):
         (sympy.oo, "finite"),
         *((x, "not a") for x in ("", "1,5", "1_0", "٣", "0x", "1e", "1/2/3", None, 1j, b"1", [1])),
         *((x, "not a") for x in (sympy.pi, sympy.sqrt(2), sympy.log(3), mpmath.pi)),
+        *((x, "not a rational") for x in (sympy.pi, sympy.zoo, np.array([0.5]), np.zeros(2))),
+        *((x, "not a rational") for x in (memoryview(np.array(0.5)), [0.5] * 1000)),
+        (SimpleNamespace(is_infinite=True), "not a rational"),
+        (SimpleNamespace(is_extended_real=True), "not a rational"),
     ],
     ids=lambda x: type(x).__name__,
 )
@@ -78,6 +88,8 @@ def test_refusals_name_the_argument_and_the_cause(x, cause):
 def test_the_limits_themselves_are_allowed():
     assert rational("0." + "9" * MAX_DIGITS) == 1 - Fraction(1, 10**MAX_DIGITS)
     assert rational(f"1e-{MAX_EXPONENT}") == Fraction(1, 10**MAX_EXPONENT)
+    assert rational(f"1e{MAX_EXPONENT}") == 10**MAX_EXPONENT
+    assert rational(mpmath.mpf(2) ** (4 * MAX_EXPONENT)) == 16**MAX_EXPONENT
     assert rational("1/" + "1" * 5000).denominator == (10**5000 - 1) // 9
 
 
@@ -98,6 +110,13 @@ def test_any_text_is_a_number_or_a_clean_refusal(text):
         assert value == Fraction(text.replace(" ", ""))
     else:
         assert repr(value) == repr(float(text))
+
+
+def test_messages_quote_the_start_of_a_bad_value():
+    with pytest.raises(InvalidInput, match=r"^value: 'half' is not"):
+        rational("half")
+    with pytest.raises(InvalidInput, match=r"^value: 'x{30,40}\.\.\. is not"):
+        rational("x" * 1000)
 
 
 def test_messages_never_spell_out_a_huge_integer():

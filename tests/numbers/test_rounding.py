@@ -1,5 +1,6 @@
 import math
 from fractions import Fraction
+from types import SimpleNamespace
 
 import gmpy2
 import ml_dtypes
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 from exactloss import InvalidInput
-from exactloss.numbers.formats import FORMATS, format_of
+from exactloss.numbers.formats import FORMATS, format_of, narrowed
 from exactloss.numbers.rounding import MODES, Floats, Integers
 from tests import oracle
 
@@ -52,6 +53,12 @@ def test_a_huge_exponent_costs_nothing():
     ]
 
 
+def test_a_power_of_two_past_the_range_overflows_only_away_from_zero():
+    down, up = (Floats(FORMATS["float16"], mode) for mode in ("down", "up"))
+    assert [down.value(down.index(sign, 16)) for sign in (1, -1)] == [65504, -math.inf]
+    assert [up.value(up.index(sign, 16)) for sign in (1, -1)] == [math.inf, -65504]
+
+
 def test_no_double_rounding():
     grid = Floats(FORMATS["bfloat16"])
     assert grid.value(index_of(grid, Fraction(float.fromhex("0x1.0100000001p0")))) == 1.0078125
@@ -61,6 +68,7 @@ def test_integers_tie_to_even():
     grid = Integers()
     for quarters in range(-20, 21):
         assert grid.index(quarters, -2) == round(Fraction(quarters, 4))
+        assert grid.index(quarters, 0) == quarters
         boundary, index = grid.boundary(quarters)
         assert (boundary, index) == (quarters + 0.5, round(boundary))
     assert grid.index(gmpy2.mpz(3), 4) == 48
@@ -72,6 +80,17 @@ def test_formats_agree_with_numpy(name):
     info, found = ml_dtypes.finfo(dtype), format_of(dtype)
     assert found is format_of(np.dtype(dtype)) is format_of(name)
     assert (found.precision, found.emin, found.largest) == (info.nmant + 1, info.minexp, info.max)
+
+
+def test_a_dtype_may_be_known_only_by_its_name():
+    assert format_of(SimpleNamespace(name="float16")) is FORMATS["float16"]
+
+
+def test_a_narrowed_format_keeps_the_range_of_float64():
+    assert (narrowed(2).emin, narrowed(2).largest) == (-1022, 1.5 * 2.0**1023)
+    for bits in (1, 54, 8.0, "8"):
+        with pytest.raises(InvalidInput, match="bits"):
+            narrowed(bits)
 
 
 def test_unknown_names_are_refused():

@@ -101,7 +101,7 @@ def test_order_against_any_real_number():
 
 
 def test_infinity():
-    assert INFINITY == math.inf
+    assert math.inf == INFINITY
     assert INFINITY == INFINITY + log(2) == 3 * INFINITY == INFINITY / 7 > 10**400
     assert log(2) - INFINITY == -math.inf == float(INFINITY * -1)
     assert INFINITY * 0 == 0
@@ -177,7 +177,7 @@ def test_a_tail_far_below_any_format():
         tiny.digits(5)
 
 
-def test_closed_forms():
+def test_closed_forms(uncompiled):
     assert log_loss([1, 0], ["0.6", "0.4"]).to_sympy() == -sympy.log(sympy.Rational(3, 5))
     assert sympy.simplify(log_loss([0], [0.75], unit="bits").to_sympy()) == 2
     expression = softmax_cross_entropy([[1, 3, 3, -math.inf]], [0]).to_sympy()
@@ -208,10 +208,10 @@ def test_the_global_precision_of_other_libraries_is_neither_used_nor_changed(mon
 
 @pytest.mark.parametrize(
     "call",
-    [lambda v: v.digits(0), lambda v: v.digits(2.5), lambda v: v.digits(10**9), lambda v: v.to("bans"),
+    [lambda v: v.digits(0), lambda v: v.digits(2.5), lambda v: v.digits(10**9),
      lambda v: v.bounds(-1), lambda v: format(v, "d"), lambda v: format(v, ".999999999f"),
      lambda v: v * math.inf, lambda v: v.ulp_error("x"), lambda v: v.ulp_error(1, bits=99),
-     lambda v: log(0), lambda v: (v * 1000).round("float8_e4m3fn")],
+     lambda v: v.to("bans"), lambda v: log(0), lambda v: (v * 1000).round("float8_e4m3fn")],
 )  # fmt: skip
 def test_bad_questions_are_refused(call):
     with pytest.raises(InvalidInput):

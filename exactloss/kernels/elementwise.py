@@ -1,8 +1,8 @@
 """Ball arithmetic on arrays. Each kernel takes and fills arrays of shape (3, n).
 
 Column (high, low, radius) promises |SCALE·x − high − low| ≤ radius, with a normalised pair. A part
-that is NaN or infinite promises nothing, except that high = ±inf with radius 0 is a value of that
-sign too large to scale. Exact results keep a radius of 0 wherever that is cheap to know.
+that is NaN or infinite promises nothing, except that high = ±inf with a finite radius is a value of
+that sign too large to scale. Exact results keep a radius of 0 wherever that is cheap to know.
 """
 
 import math

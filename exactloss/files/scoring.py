@@ -61,7 +61,6 @@ class Tally:
         loss: Loss = batch.loss("sum", self._clip, self._renormalize)
         return loss
 
-    @standard_floats
     def add(self, batch: Batch) -> None:
         self._sum.add(loss := self._loss(batch))
         self._costliest.add(batch, loss.is_infinite)
@@ -96,6 +95,7 @@ class Tally:
         )
 
 
+@standard_floats
 def score(
     predictions: Predictions,
     *,

@@ -82,6 +82,15 @@ class Source:
             else:
                 yield raw
 
+    def members(self) -> list[zipfile.ZipInfo]:
+        """The contents of a zip archive."""
+        with self.open() as stream, self.failures(ValueError):
+            members = zipfile.ZipFile(stream).infolist()
+            # A reader would set aside memory for whatever size is claimed.
+            if any(member.compress_size > stream.seek(0, os.SEEK_END) for member in members):
+                raise EOFError("a part is larger than the archive")
+        return members
+
     def share_read(self, stream: IO[Any]) -> float:
         """How far a stream from `open` has come, from 0 to 1."""
         return os.lseek(stream.fileno(), 0, os.SEEK_CUR) / max(self.size, 1)

@@ -14,9 +14,9 @@ from exactloss.numbers.rational import extended
 EMPTY = "the cell is empty"
 _TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y", "positive", "pos"], 1)
 _TRUTH |= dict.fromkeys(["0", "false", "f", "no", "n", "negative", "neg"], 0)
-_WHOLE = re.compile(r"\+?(-?\d+)(?:[.,]0*)?", re.ASCII)
-_EXPONENTIAL = re.compile(r"[+-]?\d+(?:[.,]\d*)?e[+-]?\d{1,2}", re.ASCII)
-_POINTED = re.compile(r" *[+-]?\d*([.,])\d+(?:[eE][+-]?\d+)? *%? *", re.ASCII)
+_WHOLE = re.compile(r"\+?(-?\d++)(?:[.,]0*+)?", re.ASCII)
+_EXPONENTIAL = re.compile(r"[+-]?\d++(?:[.,]\d*+)?e[+-]?\d{1,2}", re.ASCII)
+_POINTED = re.compile(r" *+[+-]?\d*+([.,])\d++(?:[eE][+-]?\d+)?(?: *%)? *", re.ASCII)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
 _ROUGH_RATIO = re.compile(r" *(\d{1,300}) */ *([1-9]\d{0,300}) *", re.ASCII)
 

@@ -22,6 +22,8 @@ from exactloss.kernels.threads import thread_count
 
 # Columns are chosen by their names and by this many rows.
 SAMPLE_ROWS = 100
+# Twice the largest vocabularies. Stored arrays have no such limit.
+MAX_COLUMNS = 2**19
 NO_ROWS = "the file has no rows"
 # A file of fewer bytes is a single chunk, or is read in no time.
 _AHEAD_FROM = 2**22
@@ -115,6 +117,10 @@ class Table(ABC):
 
     def error(self, cause: str, number: int) -> InvalidInput:
         return InvalidInput(f"{self.source.name}, {self.unit} {number}: {cause}")
+
+    def _check_columns(self, count: int, number: int) -> None:
+        if count > MAX_COLUMNS:
+            raise self.error(f"there are more columns than the limit of {MAX_COLUMNS:,}", number)
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         """Every row, in order. No chunk is empty, and there is at least one."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactloss.losses.arrays import Numbers
+from exactloss.numbers.environment import standard_floats
 from exactloss.numbers.rational import extended
 
 Array = NDArray[Any]
@@ -59,6 +60,7 @@ class Values:
         marks = None if self.marks is None else rearrange(self.marks)
         return Values(self.numbers.apply(rearrange), marks)
 
+    @standard_floats
     def exact(self, cells: Array | None = None) -> list[Exact]:
         """The cells at these flat indices, or all. Only infinities and NaN are floats."""
         cells = np.arange(self.approx.size) if cells is None else cells

@@ -80,6 +80,8 @@ def test_a_bad_row_is_named(write, either_size, before, row, cause):
         ("token,logprob\na,-0.5\nb,-1\nTotal,-1.5\n", "", "line 4: this is a row of totals"),
         ('{"y":1,"p":0.5}\n{"y":1}\n', "", "line 2: 'p' is missing"),
         ('{"y":1,"p":0.5,"p":0.6}\n', "", "line 1: a key is repeated"),
+        ("1," * 2**19 + "1\n", "", "line 1: there are more columns than the limit"),
+        ("y,p\n1,0.5" + " " * 10**6 + "x\n", "", "line 2, column 'p'"),
         ('[{"y":1,"p":0.5}]', "", "JSON array"),
         (
             '{"y":1,"p":[0.5,0.5]}\n' * 150 + '{"y":1,"p":[0.5,0.5,0]}',

@@ -145,6 +145,13 @@ def test_sheets(write):
     assert result("score", "a.xlsx", "--sheet", "some")["rows"] == 5
 
 
+def test_a_false_size_in_an_archive_is_refused(write):
+    save_xlsx("a.xlsx")
+    content = bytearray(Path("a.xlsx").read_bytes())
+    content[content.rindex(b"PK\x01\x02") + 23] = 0x7F
+    assert "larger than the archive" in refusal("score", write(bytes(content), "a.xlsx"))
+
+
 class Trap:
     def __reduce__(self):
         return Path("sprung").touch, ()

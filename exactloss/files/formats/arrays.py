@@ -140,11 +140,9 @@ def open_npz(source: Source, options: Options) -> ArrayTable:
         with source.open() as stream, zipfile.ZipFile(stream).open(name) as part:
             yield part
 
-    with source.open() as stream, source.failures(ValueError):
-        members = zipfile.ZipFile(stream).infolist()
     arrays = [
         _npy(source, m.filename.removesuffix(".npy"), partial(member, m.filename), m.file_size)
-        for m in members
+        for m in source.members()
     ]
     return ArrayTable(source, arrays)
 

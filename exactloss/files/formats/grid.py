@@ -47,6 +47,8 @@ class GridTable(Table):
         records = [record for record in first if not is_blank(record[1])]
         if not records:
             raise self.source.error(NO_ROWS)
+        for number, cells in records:
+            self._check_columns(len(cells), number)
         at = self._header_index(records, options)
         if at is None:
             self.header, self.has_names, body = 0, False, records

@@ -62,6 +62,7 @@ class JsonLinesTable(Table):
             start = enumerate(lines.block(BLOCK).split("\n"), 1)
         filled = islice((numbered for numbered in start if numbered[1].strip()), SAMPLE_ROWS)
         rows = [self._cells(line, number) for number, line in filled]
+        self._check_columns(max(map(len, rows), default=0), 1)
         if not any(rows):
             raise source.error(NO_ROWS)
         keys = dict.fromkeys(key for row in rows for key in row)

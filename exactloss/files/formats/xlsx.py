@@ -1,7 +1,6 @@
 """Excel workbooks, through openpyxl. A number means the shortest decimal that its cell holds."""
 
 import warnings
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -60,9 +59,8 @@ class SheetTable(GridTable):
 
 
 def open_workbook(source: Source, options: Options) -> SheetTable:
-    with source.open() as stream, source.failures(ValueError):
-        if "[Content_Types].xml" not in zipfile.ZipFile(stream).namelist():
-            raise source.error("it is a zip archive, but neither .xlsx nor .npz: unpack it first")
+    if all(member.filename != "[Content_Types].xml" for member in source.members()):
+        raise source.error("it is a zip archive, but neither .xlsx nor .npz: unpack it first")
     with _workbook(source) as book:
         sheets = book.worksheets
         titles = quoted(sheet.title for sheet in sheets)

@@ -60,7 +60,7 @@ def _eight(text: Array, i: int, end: int) -> int:
         word |= np.int64(text[np.uint64(i + k)]) << (8 * k)  # type: ignore[assignment]
     word ^= _ZERO * _BYTES
     # Each byte is now its digit's value. Adding 6 carries into the upper half of any above 9.
-    if (word | (word + 6 * _BYTES)) & ~(0x0F * _BYTES):
+    if (word | ((word & 0x0F * _BYTES) + 6 * _BYTES)) & ~(0x0F * _BYTES):
         return -1
     # Join neighbours: digits into twos, twos into fours, fours into eight.
     word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF

@@ -40,6 +40,7 @@ HABITS = {
     "title": "Model predictions\n\n" + CLEAN,
     "padded title": "Model predictions,\n,\n" + CLEAN,
     "details above": "Exported,2024-01-02\nVersion,1.2\n\n" + CLEAN,
+    "long preamble": "a\nb\nc\nd\ne\nf\n" + CLEAN.replace(",", ";"),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "blank rows": "\n" + CLEAN.replace("0.25\n", "0.25\n\n  \n,\n") + ",\n\n",
     "spaces and case": " Label , PROB \n 1 , 0.6\n0,0.25 \n1,\t0.125\n0,0.5\xa0\n",

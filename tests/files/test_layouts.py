@@ -165,6 +165,12 @@ def test_labels_without_ids_go_by_position(write, either_size, labels):
     assert nats(file, "--truth", write(csv(labels), "labels.txt")) == LOSS
 
 
+def test_a_bare_list_of_names_keeps_its_first_row(write):
+    file = write(csv("cat,dog / 0.6,0.4 / 0.25,0.75 / 1,0"))
+    truth = write(csv("cat / dog / cat"), "labels.txt")
+    assert nats(file, "--truth", truth) == mean_loss(["0.6", "0.75", 1])
+
+
 def test_an_ignored_label_is_counted(write, either_size):
     file = write(csv("label,p0,p1 / 0,0.6,0.4 / -100,0.5,0.5 / 1,0.25,0.75"))
     assert "line 3" in refusal("score", file)

@@ -42,7 +42,7 @@ def _delimiter(lines: list[str]) -> str:
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     best = max("\t;|,", key=regular)
-    if 2 * regular(best) >= len(lines):
+    if 2 * regular(best) >= len(lines) or (regular(best) > 1 and best in lines[-1]):
         return best
     cells = lines[-1].split()
     return " " if len(cells) > 1 and None not in map(rough, cells) else ","

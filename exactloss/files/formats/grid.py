@@ -79,6 +79,13 @@ class GridTable(Table):
             return None
         if self._counts_columns(records, options):
             return 0
+        first = rows[0]
+        if (
+            len(first) == 1
+            and first in rows[1:]
+            and not (options.header or names.is_known(first[0]))
+        ):
+            return None  # a list of names, of which the first comes again
         usual = Counter(map(_filled, rows[len(rows) // 2 :])).most_common(1)[0][0]
         given = {folded(name) for name in options.columns if rough(name) is None}
         last = _numeric(rows[-1])

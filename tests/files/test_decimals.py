@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 from gmpy2 import mpq
 
-pytest.importorskip("numba")
+from exactloss import kernels
+
+if not kernels.available():
+    pytest.skip("needs Numba", allow_module_level=True)
 from exactloss.kernels.decimals import DECLINED, LONG, SHORT, decimals
 
 

@@ -84,9 +84,10 @@ class Assessment:
             raise InvalidInput(f"{self.name} declined every case, so there is nothing to grade")
         graded = {o.result: self._with_side_effects(o) for o in outcomes}
         tested, pairs = self._theorems(outcomes)
-        findings, notes, inferred = [], [], self._assumed(outcomes)
+        findings: list[Finding] = []
+        notes, inferred = [], self._assumed(outcomes)
         for grade, diagnosis in self.diagnoses(outcomes):
-            if grade >= self.require and (grade > 1 or diagnosis.cause == "gradient" and findings):
+            if grade >= max(self.require, ACCURATE):  # Few results are ever the nearest float.
                 continue
             finding = self.writer.finding(diagnosis, self.convention)
             finding = replace(finding, reversal=_owned(pairs, diagnosis, grade))
@@ -156,7 +157,7 @@ class Assessment:
         first = min(wrong, key=lambda o: (o.case.predictions.size, o.case.magnitude), default=None)
         total, counts, smallest = theorems.reversals(outcomes, self.spec)
         pairs = {pair: witnesses.reversal(pair) for pair in smallest}
-        example = first and witnesses.plain_example(first)
+        example = witnesses.plain_example(first) if first else None
         return Theorems(examined, len(wrong), example, total, counts, tuple(pairs.values())), pairs
 
     def _conventions(

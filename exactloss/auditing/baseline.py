@@ -92,7 +92,8 @@ def read_baseline(saved: Any) -> Baseline:
             raise KeyError("format")
         if content["version"] != VERSION:
             raise InvalidInput(
-                f"{where}: it has format version {content['version']!r}, and this exactloss reads {VERSION}"
+                f"{where}: it has format version {content['version']!r}, and this exactloss reads "
+                f"{VERSION}"
             )
         for name in ("takes", "dtype", "precision"):
             content["settings"][name]

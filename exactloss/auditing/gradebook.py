@@ -12,9 +12,11 @@ from exactloss.errors import InvalidInput
 
 _INTRODUCTION = """# Grades of the built-in targets
 
-Each cell is a default [audit](auditing.md) on a CPU, under the library's own conventions. A grade is that of the
-worst case, so `faulty` often means one corner; the tables below say which. A dash marks a format that the library
-does not work in. `exactloss audit --grade-all docs/frameworks.md` writes this page.
+Each cell is a default [audit](auditing.md) on a CPU, under the library's own conventions. A grade
+is that of the worst case, so `faulty` often means one corner; the tables below say which. A dash
+marks a format that the library does not work in.
+
+`exactloss audit --grade-all docs/frameworks.md` writes this page.
 """
 
 
@@ -73,7 +75,7 @@ def gradebook(progress: Progress, names: Iterable[str] = BUILTINS) -> str:
     blocks = [
         _INTRODUCTION,
         _table(["Target", *DTYPES], summary),
-        f"Versions: {', '.join(f'{name} {version}' for name, version in sorted(versions.items()))}.\n",
+        f"Versions: {', '.join(map(' '.join, sorted(versions.items())))}.\n",
     ]
     for target in targets:
         rows = list(_details(reports[target.name]))

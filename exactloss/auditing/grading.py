@@ -80,9 +80,10 @@ def judge(result: Result, model: Model, spec: Spec) -> Outcome:
     model = model.under(case, spec)
     if not result.per_row and model.divisor(case) == 0:
         # 0/0: the definition says 0, and most libraries say NaN. No model says more than that.
-        fine = case.weights.any() or not (np.abs(observed) > 0).any()
-        excess = 0.0 if fine else math.inf
-        return Outcome(result, fine * CORRECTLY_ROUNDED, excess, excess, 0, 0, observed.flat[0], 0)
+        given = float(observed.flat[0])
+        if case.weights.any() or not (np.abs(observed) > 0).any():
+            return Outcome(result, CORRECTLY_ROUNDED, 0, 0, 0, 0, given, 0)
+        return Outcome(result, FAULTY, math.inf, math.inf, math.inf, math.inf, given, 0)
     if result.gradient:
         observed = observed.reshape(case.rows, -1)
         expected, allowed, question = _gradient_standard(result, observed, model, spec)
@@ -96,11 +97,11 @@ def judge(result: Result, model: Model, spec: Spec) -> Outcome:
     error = np.where(same | np.isnan(expected), 0, np.abs(observed - expected))
     error[np.isnan(error)] = np.inf
     beyond = error
-    if spec.dtype.precision < unit.precision or spec.dtype.emin > unit.emin:
-        if holds(spec.dtype, observed):  # One rounding to the output's format is allowed on top.
-            unit = spec.dtype
-            spacing = bounds.ulp(np.where(np.isfinite(observed), observed, 0), unit)
-            beyond = np.maximum(error - np.maximum(spacing / 2, bounds.tiny(unit)), 0)
+    narrower = spec.dtype.precision < unit.precision or spec.dtype.emin > unit.emin
+    if narrower and holds(spec.dtype, observed):  # One rounding of the output is allowed on top.
+        unit = spec.dtype
+        spacing = bounds.ulp(np.where(np.isfinite(observed), observed, 0), unit)
+        beyond = np.maximum(error - np.maximum(spacing / 2, bounds.tiny(unit)), 0)
     excess = _ratio(beyond.sum(axis=1), allowed.stable)
     inaccuracy = _ratio(beyond, allowed.accurate)
     ulps = error / bounds.ulp(np.where(np.isfinite(expected), expected, 0), unit)
@@ -140,7 +141,8 @@ def _loss_standard(result: Result, observed: Array, model: Model, spec: Spec) ->
     case = result.case
     low, high, altered = model.rows(case, spec)
     question = None if altered.any() else model.question(case, result.per_row)
-    allowed = bounds.for_rows(case, low, spec.precision, summed=not result.per_row)
+    sizes = np.where(high < 1, high, low)  # A clip may lift a tiny loss to eps.
+    allowed = bounds.for_rows(case, sizes, spec.precision, summed=not result.per_row)
     parts, scale = [low, high, *allowed], model.factor
     if not result.per_row:
         parts = [part.sum(keepdims=True) for part in parts]
@@ -199,7 +201,7 @@ def _is_nearest(
     free = np.isnan(expected)
     for format in (spec.dtype, spec.precision, *wider):
         # A cheap screen, which spares most results the exact rounding.
-        if (np.abs(observed - expected) > bounds.ulp(expected, format)).any():
+        if (np.abs(observed - expected) > 8 * bounds.ulp(expected, format)).any():
             continue
         if holds(format, observed):
             if result.gradient:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactloss.auditing import exact
-from exactloss.auditing.bounds import tiny
+from exactloss.auditing.bounds import roundoff, tiny
 from exactloss.auditing.case import Case
 from exactloss.auditing.convention import Convention
 from exactloss.auditing.exact import Question
@@ -77,24 +77,30 @@ class Clip(NamedTuple):
 
     eps: float
     caps: tuple[tuple[float, float], tuple[float, float]]  # (least, most) for labels 0 and 1
+    floor: float  # the most that the upper bound may lift a loss to
     smooth: bool = False  # eps may be added to p, and not only be a floor under it
 
     @classmethod
     def declared(cls, eps: float, spec: Spec) -> "Clip":
-        """Clipping to [eps, 1 − eps], with these two bounds exact or rounded."""
-        low, high = spec.snap([eps, 1 - eps]).astype(np.float64)
-        with np.errstate(divide="ignore"):
-            near_0 = sorted(-np.log([eps, low]))
-            near_1 = sorted(-np.log([eps, 1 - high])) if spec.kind.binary else near_0
-        return cls(eps, ((near_1[0], near_1[1]), (near_0[0], near_0[1])))
+        """Clipping to [eps, 1 − eps], with these bounds exact or rounded."""
+
+        def cap(rounded: float) -> tuple[float, float]:
+            # C code often writes eps as a float, and takes its logarithm as one.
+            single = float(np.float32(eps)) if eps > 1e-37 else eps
+            caps = [-math.log(each) if each else math.inf for each in (eps, single, rounded)]
+            caps.append(float(np.float32(caps[1])))
+            return min(caps), max(caps)
+
+        low, high = spec.snap([eps, 1 - eps]).astype(np.float64).tolist()
+        caps = cap(1 - high if spec.kind.binary else low), cap(low)
+        return cls(eps, caps, max(-math.log1p(-eps), -math.log(high)))
 
     def apply(self, case: Case, low: Array, high: Array) -> tuple[Array, Array]:
         """Clip an enclosure of unweighted losses."""
         least, most = np.array(self.caps)[case.labels if case.kind.binary else [1]].T
-        floor = -math.log1p(-self.eps)
         if self.smooth:
-            return -np.logaddexp(-low, -least), np.minimum(high, most) + floor * case.classes
-        return np.minimum(low, least), np.minimum(np.maximum(high, floor), most)
+            return -np.logaddexp(-low, -least), np.minimum(high, most) + self.floor * case.classes
+        return np.minimum(low, least), np.minimum(np.maximum(high, self.floor), most)
 
 
 class Rows(NamedTuple):
@@ -187,10 +193,12 @@ class Model:
     def unconstrained(self, case: Case, spec: Spec) -> Array:
         """The rows whose gradient may be anything: it is clipped, or 1/p is out of range."""
         eps = max(self.gradient_clip or 0, self.clip.eps if self.clip else 0)
+        if self.clip and self.clip.smooth:  # An added eps is felt until it is below p's last bit.
+            eps = min(eps * 2.0**spec.precision.precision, 1)
         if not eps and case.kind.logits:
             return np.zeros(case.rows, bool)
         weights = np.where(case.multipliers > 0, case.multipliers, np.nan)
         losses = exact.row_losses(case, self.renormalize) / weights
         smallest = 2 * eps if case.kind.logits else max(2 * eps, 16 / spec.grid.largest)
-        near_one = 2 * max(eps, 2.0**-spec.precision.precision) if eps else 0
+        near_one = 2 * eps + 16 * roundoff(spec.precision) if eps else 0
         return np.asarray((losses > -math.log(smallest)) | (losses < near_one))

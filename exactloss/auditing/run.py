@@ -66,7 +66,12 @@ def audit(
         "require": require,
         "seed": seed,
     }
-    sizes = {"rows": rows, "classes": classes, "max_rows": max_rows, "max_classes": max_classes}
+    sizes: dict[str, Any] = {
+        "rows": rows,
+        "classes": classes,
+        "max_rows": max_rows,
+        "max_classes": max_classes,
+    }
     assessment = prepare(
         fn,
         takes=takes,
@@ -111,7 +116,7 @@ def _run(assessment: Assessment, cases: Sequence[Case], progress: Progress | Non
     def evaluate(case: Case) -> Outcome | None:
         step()
         result = target.loss(case)
-        return result and judge(result, model, spec)
+        return judge(result, model, spec) if result else None
 
     outcomes: list[Outcome] = []
     skipped = 0

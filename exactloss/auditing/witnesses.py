@@ -64,7 +64,7 @@ class Writer:
     def finding(
         self, diagnosis: Diagnosis, convention: Convention, allowed: Model | None = None
     ) -> Finding:
-        """A finding whose test fails under `convention`. Its case passes under `allowed`, if any."""
+        """A finding whose test fails under `convention`, on a case that `allowed` would pass."""
         spec = self.script.spec
         model = Model.declared(convention, spec)
         start = self._clearest(diagnosis.evidence)

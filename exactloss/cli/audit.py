@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from exactloss.auditing import audit
-from exactloss.auditing.kinds import KINDS
 from exactloss.auditing.gradebook import gradebook
+from exactloss.auditing.kinds import KINDS
 from exactloss.auditing.reports.text import table
 from exactloss.auditing.targets.builtin import BUILTINS
 from exactloss.auditing.targets.frameworks import FRAMEWORKS, install_command

@@ -16,7 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = {"takes": None} | auditing.case_settings(args)
+    settings = auditing.case_settings(args)
+    settings.setdefault("takes", None)
     with progress_bar("writing", "case") as progress:
         spec, cases, identifier = write_vectors(
             args.out, gradients=args.gradients, progress=progress, **settings

@@ -1,4 +1,4 @@
-"""Losses that are sound, and losses with one fault each, beside the cause that an audit must give."""
+"""Sound losses, and losses with one fault each beside the cause that an audit must give."""
 
 from dataclasses import dataclass, field
 from functools import partial

@@ -32,7 +32,7 @@ class Drafter:
         return self.random.integers(logits.shape[1], size=len(logits))
 
     def from_logits(
-        self, logits: ArrayLike, labels: ArrayLike, pattern: str = "", **options: Any
+        self, logits: ArrayLike, labels: ArrayLike, pattern: str = "", /, **options: Any
     ) -> Case:
         """The case whose predictions are those of these logits.
 
@@ -56,7 +56,7 @@ class Drafter:
         return self.case(p[:, 1] if spec.kind.binary else p, labels, pattern, **options)
 
     def case(
-        self, predictions: ArrayLike, labels: ArrayLike, pattern: str = "", **options: Any
+        self, predictions: ArrayLike, labels: ArrayLike, pattern: str = "", /, **options: Any
     ) -> Case:
         """The case with these predictions, its rows repeated up to a supported number."""
         snapped = self.spec.snap(predictions)

@@ -80,6 +80,7 @@ def many_rows(draft: Drafter) -> Iterator[Case]:
 
 
 def _runs(draft: Drafter, pattern: str, margins: list[float], lengths: list[int]) -> Case:
-    labels = np.arange(len(margins)) % 2
-    rows = [draft.margin_row(margin, label) for margin, label in zip(margins, labels, strict=True)]
-    return draft.from_logits(np.repeat(rows, lengths, axis=0), labels.repeat(lengths), pattern)
+    """All rows share a label, so that only "random" can show labels paired with the wrong rows."""
+    label = int(pattern == "uneven")
+    rows = [draft.margin_row(margin, label) for margin in margins]
+    return draft.from_logits(np.repeat(rows, lengths, axis=0), label, pattern)

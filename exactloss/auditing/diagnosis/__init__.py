@@ -17,6 +17,7 @@ RULES = (
     structure.labels,
     definitions.hidden_smoothing,
     clipping.clipping,
+    clipping.floor,
     arithmetic.low_precision,
     arithmetic.overflow,
     arithmetic.wide_overflow,

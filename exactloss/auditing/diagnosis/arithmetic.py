@@ -41,7 +41,7 @@ def _effective_bits(inquiry: Inquiry, failures: Sequence[Outcome]) -> tuple[int,
     bits = -math.log2(float(np.quantile(errors, 0.9)))
     observed = np.array([o.observed for o in failures])
     for each in formats:
-        if abs(bits - each.precision) <= (3 if holds(each, observed) else 1.4):
+        if abs(bits - each.precision) <= 3 and holds(each, observed):
             return each.precision, each.name
     return round(bits), None
 
@@ -60,14 +60,19 @@ def low_precision(inquiry: Inquiry) -> Diagnosis | None:
         return outcome.excess <= coarser * amplification(outcome)
 
     small = [o for o in inquiry.failures() if o.finite and o.case.regime not in LARGE]
-    if bits < 3 or not most([o for o in small if fits(o)], small):
+    far = [o for o in small if o.case.regime == "offset"]
+    if bits < 3 or any(
+        each and not most([o for o in each if fits(o)], each) for each in (small, far)
+    ):
         return None
     # If only results are coarse and not the inputs, and long sums go astray, the sum is at fault.
     rounds_inputs = any(o.excess > coarser for o in small)
-    long_sums = [o for o in inquiry.failures(*LARGE) if o.excess > 2 * coarser]
+    long_sums = [
+        o for o in inquiry.failures(*LARGE) if o.error > 2.0 ** (5 - bits) * (1 + abs(o.expected))
+    ]
     words = f"about {bits} bits" + f", as {name} has" * bool(name)
     inferred = {"precision": name or f"{bits} bits"}
-    if long_sums and not rounds_inputs and name:
+    if any(o.finite for o in long_sums) and not rounds_inputs:
         return Diagnosis(
             "accumulation",
             f"A sum is carried in {words}, and drifts or stalls as it grows.",
@@ -93,9 +98,6 @@ def _blows_up(outcome: Outcome) -> bool:
 
 def overflow(inquiry: Inquiry) -> Diagnosis | None:
     """A finite loss comes out infinite or NaN, where an exponential leaves the format's range."""
-    ordinary = inquiry.losses("ordinary")
-    if most([o for o in inquiry.open(ordinary) if _blows_up(o)], ordinary, 0.3):
-        return None
     evidence = [
         o
         for o in inquiry.failures()
@@ -105,7 +107,7 @@ def overflow(inquiry: Inquiry) -> Diagnosis | None:
         and not (o.case.has_edges or o.case.options)
     ]
     kind = inquiry.spec.kind
-    if not evidence or (not kind.logits and cancellation(inquiry)):
+    if not evidence or inquiry.mostly_wrong() or (not kind.logits and cancellation(inquiry)):
         return None
     if all(o.case.rows > 1 and o.case.pattern != "apart" for o in evidence) and not kind.logits:
         return Diagnosis(
@@ -117,10 +119,13 @@ def overflow(inquiry: Inquiry) -> Diagnosis | None:
         )
     least = min(o.case.magnitude for o in evidence)
     shifted = any(o.case.regime == "offset" for o in evidence)
+    by_masks = any(_blows_up(o) and not o.case.has_edges for o in inquiry.failures("masked"))
 
     def covers(outcome: Outcome) -> bool:
         # Short of the range's end, subnormals and saturation have already cost digits.
         case = outcome.case
+        if kind.logits and case.has_edges and (by_masks or math.isinf(outcome.expected)):
+            return not case.options
         if (shifted or kind.binary) and outcome.excess <= amplification(outcome):
             return True
         return case.magnitude >= 0.4 * least and (
@@ -128,10 +133,16 @@ def overflow(inquiry: Inquiry) -> Diagnosis | None:
         )
 
     if not kind.logits:
-        sentence = f"A probability within {math.exp(-least):.2g} of 0 or 1 is rounded or flushed to it, so a finite loss comes out infinite or NaN."
+        sentence = (
+            f"A probability within {math.exp(-least):.2g} of 0 or 1 is rounded or flushed to it, "
+            "so a finite loss comes out infinite or NaN."
+        )
         remedy = "Take the logarithm of the label's probability as it was given."
     else:
-        sentence = f"A step overflows or underflows once logits reach about {least:.3g}, so a finite loss comes out infinite or NaN."
+        sentence = (
+            f"A step overflows or underflows once logits reach about {least:.3g}, so a finite "
+            "loss comes out infinite or NaN."
+        )
         remedy = (
             "Use max(−z, 0) + log1p(exp(−|z|)), where z is the logit signed by the label."
             if kind.binary
@@ -156,7 +167,8 @@ def wide_overflow(inquiry: Inquiry) -> Diagnosis | None:
     return Diagnosis(
         "overflow",
         f"From {min(o.case.classes for o in evidence):,} classes, a sum over them passes "
-        f"{largest:,.0f}, the format's largest number, and a finite loss comes out infinite or NaN.",
+        f"{largest:,.0f}, the format's largest number, and a finite loss comes out infinite or "
+        "NaN.",
         "Carry sums over classes in float32, and take the logarithm or the mean before narrowing.",
         evidence,
         covers,
@@ -167,8 +179,10 @@ def cancellation(inquiry: Inquiry) -> Diagnosis | None:
     """The error grows with the size of two numbers whose difference is the answer."""
 
     def covers(outcome: Outcome) -> bool:
-        return outcome.excess <= amplification(outcome) and _is_extreme(outcome)
+        return outcome.excess <= amplification(outcome) and outcome.case.magnitude > 3
 
+    if inquiry.mostly_wrong():
+        return None
     spec = inquiry.spec
     failures = [o for o in inquiry.failures() if o.finite and o.case.regime not in LARGE]
     if spec.kind.name == "logits":
@@ -197,7 +211,8 @@ def cancellation(inquiry: Inquiry) -> Diagnosis | None:
         "cancellation",
         "The error grows as the label's probability shrinks: it is formed as 1 − p, after p was "
         "rounded near 1.",
-        "Evaluate the small probability directly, as sigmoid(−x) or from p as given, and use log1p.",
+        "Evaluate the small probability directly, as sigmoid(−x) or from p as given, and use "
+        "log1p.",
         evidence,
         lambda o: covers(o) or o.case.magnitude > saturated,
     )
@@ -217,11 +232,11 @@ def masking(inquiry: Inquiry) -> Diagnosis | None:
 
     def by_mask(outcome: Outcome) -> bool:
         case = outcome.case
-        alike = case.classes in widths and outcome.finite or frozenset(case.options) in groups
+        alike = (case.classes in widths and outcome.finite) or frozenset(case.options) in groups
         return covers(outcome) and not alike
 
     evidence = [o for o in evidence if by_mask(o)]
-    if not evidence:
+    if not evidence or inquiry.mostly_wrong():
         return None
     zero = "masked class" if inquiry.spec.kind.logits else "probability of 0"
     remedy = (

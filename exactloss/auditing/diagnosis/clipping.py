@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from exactloss.auditing import exact
-from exactloss.auditing.diagnosis.inquiry import Diagnosis, Inquiry
+from exactloss.auditing.diagnosis.inquiry import Diagnosis, Inquiry, most
 from exactloss.auditing.grading import Outcome
 from exactloss.auditing.model import Clip
 
@@ -49,7 +49,8 @@ def probe(inquiry: Inquiry) -> Clip | None:
     # exp(−cap) is good to about `cap` roundings, so widen each cap by two of its own.
     slack = 2.0 ** (2 - inquiry.spec.precision.precision)
     first, second = ((cap * (1 - slack), cap * (1 + slack)) for cap in caps)
-    return Clip(math.exp(-(caps[1] if math.isfinite(caps[1]) else caps[0])), (first, second))
+    eps = math.exp(-(caps[1] if math.isfinite(caps[1]) else caps[0]))
+    return Clip(eps, (first, second), -math.log1p(-eps))
 
 
 def describe(clip: Clip) -> str:
@@ -81,10 +82,12 @@ def clipping(inquiry: Inquiry) -> Diagnosis | None:
         return Diagnosis("clipping", sentence, "Drop the declaration.", evidence, model=rival)
     smooth = replace(model, clip=clip._replace(smooth=True))
     wider = inquiry.passing(failures, smooth)
-    if not wider:
+    as_declared = model.clip and np.allclose(model.clip.eps, clip.eps, rtol=0.05, atol=0)
+    # So low a plateau is that of some other bounded function.
+    if not wider or clip.eps > 0.25 or (as_declared and not most(wider, failures)):
         return None
     verb = f"Probabilities are clipped at eps = {clip.eps:.3g}"
-    if len(wider) > len(evidence) + 1:
+    if len(wider) > len(evidence) + 1 and most(wider, failures, 0.7):
         verb = f"An eps of {clip.eps:.3g} is added to each probability"
     elif clip.eps < 1e-300:
         verb = "The loss is capped"
@@ -103,6 +106,7 @@ def clipping(inquiry: Inquiry) -> Diagnosis | None:
 def _as_clamp(inquiry: Inquiry, diagnosis: Diagnosis, clip: Clip) -> Diagnosis:
     """A clamp on the logits makes the same plateau, and also flattens rows that are far from 0."""
     limit = min(cap for cap, _ in clip.caps)
+    diagnosis.covers = lambda o: o.finite and exact.row_losses(o.case).max() >= limit
     flattened = [
         o
         for o in inquiry.open(inquiry.singles("offset"))
@@ -121,3 +125,29 @@ def _as_clamp(inquiry: Inquiry, diagnosis: Diagnosis, clip: Clip) -> Diagnosis:
         diagnosis.covers = lambda o: soft or o.case.has_edges or o.case.magnitude >= np.floor(limit)
         diagnosis.inferred["logit limit"] = float(f"{limit:.4g}")
     return diagnosis
+
+
+def floor(inquiry: Inquiry) -> Diagnosis | None:
+    """The loss of ever better predictions levels off above 0, and no loss is too small."""
+    sweep = [o for o in inquiry.singles("confident") if o.case.pattern == "sweep" and o.finite]
+    best = sorted(sweep, key=lambda outcome: outcome.expected)[:4]
+    if len(inquiry.open(best)) < 4:
+        return None
+    level = best[0].observed
+
+    def covers(outcome: Outcome) -> bool:
+        return 0 < outcome.observed - outcome.expected <= 1.05 * level
+
+    usual = inquiry.open(inquiry.singles("ordinary", "confident"))
+    if not all(math.isclose(o.observed, level, rel_tol=0.1) for o in best) or not 0 < level < 0.1:
+        return None
+    if not all(map(covers, usual)):
+        return None
+    return Diagnosis(
+        "clipping",
+        f"No row costs less than {level:.3g}: a limit or an eps keeps probabilities below 1.",
+        "Remove the limit, or the eps inside the logarithm; after a shift the sum is at least 1.",
+        best,
+        covers,
+        inferred={"least loss": float(f"{level:.3g}")},
+    )

@@ -10,6 +10,7 @@ from exactloss.auditing import exact
 from exactloss.auditing.diagnosis.inquiry import Diagnosis, Inquiry, most
 from exactloss.auditing.grading import Outcome
 from exactloss.auditing.model import DENOMINATORS, UNITS, Model
+from exactloss.auditing.spec import Array
 
 _NAMED_UNITS = UNITS | {"decimal digits": 1 / math.log(10)}
 _DIVIDE = (
@@ -33,24 +34,26 @@ def _fit_scale(inquiry: Inquiry) -> Model:
     paddings = totals / observed * model.factor - [o.case.rows for o in sample]
     rivals = [model, *(replace(model, denominator=name) for name in DENOMINATORS)]
     rivals.append(replace(model, padding=float(np.median(paddings))))
-    best, best_score = model, len(sample) - len(inquiry.open(sample))
-    seen = set()
+    # Observed over predicted, for one rival of each behaviour.
+    ratios: dict[tuple[float, ...], tuple[Model, Array]] = {}
     for rival in rivals:
-        divisors = np.array([1 if per_row else rival.divisor(o.case) for o in sample])
-        if divisors.tobytes() in seen:
-            continue
-        seen.add(divisors.tobytes())
-        ratios = observed * divisors / totals
-        free = float(np.median(ratios))
-        for factor in (model.factor, *_NAMED_UNITS.values(), free):
-            if not factor or np.mean(np.abs(ratios / factor - 1) < tolerance) < 0.85:
-                continue
+        divisors = tuple(1 if per_row else rival.divisor(o.case) for o in sample)
+        ratios.setdefault(divisors, (rival, observed * divisors / totals))
+    named = dict.fromkeys((model.factor, *_NAMED_UNITS.values()))
+    trials = [(rival, each, factor) for factor in named for rival, each in ratios.values()]
+    trials += [(rival, each, float(np.median(each))) for rival, each in ratios.values()]
+
+    def misses(each: Array, factor: float) -> float:
+        return float(np.mean(~(np.abs(each / factor - 1) < tolerance)))
+
+    # A gross difference is taken even if a second fault keeps the cases from passing.
+    gross = misses(*trials[0][1:]) > 0.2
+    best, best_score = model, len(sample) - len(inquiry.open(sample))
+    for rival, each, factor in trials:
+        if misses(each, factor) <= 0.15:
             trial = replace(rival, factor=factor)
             score = len(inquiry.passing(sample, trial))
-            # A gross difference is taken even if a second fault keeps the cases from passing.
-            usual = [1 if per_row else model.divisor(o.case) for o in sample]
-            gross = np.mean(np.abs(observed * usual / totals / model.factor - 1) > tolerance) > 0.2
-            if (score > best_score and score >= 0.85 * len(sample)) or (gross and best is model):
+            if score > max(best_score, 0.85 * len(sample)) or (gross and best is model):
                 best, best_score = trial, score
     return best
 
@@ -70,7 +73,8 @@ def denominator(inquiry: Inquiry) -> Diagnosis | None:
     elif fit.denominator == "none":
         words = f"the fixed number {1 / fit.factor:.5g}"
     summed = fit.denominator == "none" and fit.factor == model.factor
-    evidence = inquiry.failures("ordinary")
+    failures = inquiry.failures("ordinary")
+    evidence = [o for o in failures if fit.divisor(o.case) != model.divisor(o.case)] or failures
     return Diagnosis(
         "denominator",
         "It returns the sum of the rows, not their mean."

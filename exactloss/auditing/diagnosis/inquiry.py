@@ -71,6 +71,11 @@ class Inquiry:
         """Whether some small rows are wrong by themselves, which no size or sum could explain."""
         return bool(self.open(self.singles("ordinary", "confident", "confidently-wrong", "tied")))
 
+    def mostly_wrong(self) -> bool:
+        """Whether ordinary rows fail, in which case it means nothing that hard ones do too."""
+        singles = self.singles("ordinary")
+        return most(self.open(singles), singles, 0.5)
+
     def passing(self, outcomes: Iterable[Outcome], model: Model) -> list[Outcome]:
         """Those that would pass under another model."""
         return [o for o in outcomes if not judge(o.result, model, self.spec).fails]
@@ -90,16 +95,16 @@ class Inquiry:
             for outcome in self.open(self.outcomes)
             if not outcome.fails or outcome.result in shown or diagnosis.covers(outcome)
         ]
-        if not diagnosis.model:
-            # Where a loss is wrong, so in all likelihood is its gradient, for the same reason.
-            spoiled = {_setting(result) for result in diagnosis.explained if not result.gradient}
-            diagnosis.explained += [
-                outcome.result
-                for outcome in self.open(self.outcomes)
-                if outcome.result.gradient
-                and _setting(outcome.result) in spoiled
-                and outcome.result not in diagnosis.explained
-            ]
+        self._open -= set(diagnosis.explained)
+        # Where a loss is wrong, so in all likelihood is its gradient, for the same reason.
+        losses = [result for result in diagnosis.explained if not result.gradient]
+        cases, settings = {result.case for result in losses}, set(map(_setting, losses))
+        diagnosis.explained += [
+            o.result
+            for o in self.open(self.outcomes)
+            if o.result.gradient
+            and (o.case in cases if diagnosis.model else _setting(o.result) in settings)
+        ]
         self._open -= set(diagnosis.explained)
 
 

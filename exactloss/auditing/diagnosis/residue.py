@@ -25,8 +25,9 @@ def where(outcomes: Sequence[Outcome], among: Sequence[Outcome]) -> str:
             return f"from {classes:,} classes"
         if (rows := min(case.rows for case in cases)) > 1:
             return f"from {rows:,} rows"
-    if len(heights := {case.rows for case in cases}) == 1 and len(cases) > 20:
-        return f"with {min(heights)} row" + "s" * (min(heights) > 1)
+    alike = [outcome for outcome in among if outcome.case.rows == cases[0].rows]
+    if len({case.rows for case in cases}) == 1 and most(outcomes, alike, 0.9):
+        return f"with {cases[0].rows} row" + "s" * (cases[0].rows > 1)
     regimes = list(dict.fromkeys(case.regime for case in cases))
     return f"on {', '.join(regimes[:3])}{' and other' * (len(regimes) > 3)} cases"
 
@@ -38,7 +39,8 @@ def misbehaviour(outcomes: Sequence[Outcome], may_overwrite: bool) -> list[Diagn
     for verb, remedy in (
         (
             "raised",
-            "Handle this input. To decline a size, raise NotImplementedError or give rows=, classes=, max_rows= or max_classes=.",
+            "Handle this input. To decline a size, raise NotImplementedError or give rows=, "
+            "classes=, max_rows= or max_classes=.",
         ),
         (
             "returned",
@@ -50,7 +52,10 @@ def misbehaviour(outcomes: Sequence[Outcome], may_overwrite: bool) -> list[Diagn
             continue
         shown = [o for o in broken if not o.result.gradient] or broken
         if len(shown) == len(losses) and verb == "raised":
-            remedy = "Check the signature fn(predictions, labels, **options), and that takes= and framework= are right."
+            remedy = (
+                "Check the signature fn(predictions, labels, **options), and that takes= and "
+                "framework= are right."
+            )
         gradient = shown[0].result.gradient
         among = [o for o in outcomes if o.result.gradient == gradient]
         sentence = (
@@ -118,10 +123,16 @@ def gradient(inquiry: Inquiry) -> Diagnosis | None:
     if not failures:
         return None
     place = where(failures, gradients)
-    remedy = "Compare it with the exact gradient: weight × (probability − target) ÷ total weight for logits."
+    remedy = (
+        "Compare it with the exact gradient: weight × (probability − target) ÷ total weight for "
+        "logits."
+    )
     if most([o for o in failures if _is_tied(o) or o.case.regime == "subnormal"], failures, 0.9):
         place = "at ties and zeros"
-        remedy = "Autodiff picks a side at the kink of max, abs or sign: use a smooth form there, or stop the gradient through the maximum."
+        remedy = (
+            "Autodiff picks a side at the kink of max, abs or sign: use a smooth form there, or "
+            "stop the gradient through the maximum."
+        )
     elif not any(o.finite for o in failures):
         remedy = (
             "Look for 0 × inf or 0/0 in the backward pass, also in the unused branch of a where()."
@@ -146,9 +157,10 @@ def shortfalls(outcomes: Sequence[Outcome]) -> list[tuple[int, Diagnosis]]:
         worst = max(outcome.ulps for outcome in losses or stable)
         diagnosis = Diagnosis(
             "cancellation" if losses else "gradient",
-            f"{subject} lose their relative accuracy, by up to {worst:.2g} ulps, though the absolute error stays small.",
+            f"{subject} lose their relative accuracy, by up to {worst:.2g} ulps, though the "
+            "absolute error stays small.",
             "Leave the largest term out of the sum and use log1p, or expm1 for p − 1.",
-            losses or stable,
+            [o for o in losses if o.case.regime not in LARGE] or losses or stable,
             explained=[outcome.result for outcome in stable],
         )
         found.append((STABLE, diagnosis))

@@ -151,7 +151,7 @@ def class_sum(inquiry: Inquiry) -> Diagnosis | None:
         return classes > 16 and _drifts(inquiry, outcome, round(classes * smoothed))
 
     evidence = [o for o in inquiry.failures() if covers(o)]
-    if not evidence or inquiry.failures("ordinary") or all(o.case.options for o in evidence):
+    if not evidence or inquiry.rows_fail() or all(o.case.options for o in evidence):
         return None
     return Diagnosis(
         "accumulation",
@@ -184,6 +184,11 @@ def row_count(inquiry: Inquiry) -> Diagnosis | None:
 
     where = f"{_list(sorted({o.case.rows for o in dropped or wild or failures}))} rows"
     divide = "Sum over the whole batch, and divide once by the number of rows that count."
+    if wild and all(o.case.pattern == "random" for o in wild) and not gross:
+        if least > 8:
+            return found("size", f"With {where}, rows are mixed up.", _CHECK_TILES, wild)
+        sentence = "In a batch, rows are scored against the labels of other rows."
+        return found("labels", sentence, "Index rows and labels together, with no broadcast.", wild)
     if dropped:
         return found("size", f"With {where}, the last row is left out.", _CHECK_TILES, dropped)
     if not (wild or gross) and not failures[0].result.per_row:
@@ -229,8 +234,10 @@ def options(inquiry: Inquiry) -> Diagnosis | None:
         if usual and not usual[0].result.per_row and all(o.case.classes <= 16 for o in usual[:1]):
             return Diagnosis(
                 "denominator",
-                "With ignored rows, the others count unequally, as in a mean of the means of parts.",
-                "Sum over all parts of the batch, and divide once by the number of rows that count.",
+                "With ignored rows, the others count unequally, as in a mean of the means of "
+                "parts.",
+                "Sum over all parts of the batch, and divide once by the number of rows that "
+                "count.",
                 usual,
                 lambda outcome: bool(outcome.case.options),
             )

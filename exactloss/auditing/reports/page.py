@@ -9,6 +9,8 @@ from exactloss.auditing.reports.plots import AXES, plot
 from exactloss.auditing.reports.report import Finding, Report
 from exactloss.output import printable
 
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
 
 def _tag(name: str, text: str, style: str = "") -> str:
     """An element that holds only text."""
@@ -56,6 +58,7 @@ def report_html(report: Report) -> str:
         body.append(_tag("h2", heading))
         body += [_finding(f, findings is report.findings and not f.known) for f in findings]
     by_axis = {axis: [point for point in report.points if point.axis == axis] for axis in AXES}
+    plots = "".join(plot(axis, points) for axis, points in by_axis.items() if points)
     body += [
         _tag("h2", "Error as a multiple of the stable bound"),
         _tag(
@@ -63,7 +66,7 @@ def report_html(report: Report) -> str:
             "Dots are losses and rings are gradients. Those above the dashed line are faulty.",
             "faint",
         ),
-        f'<div class="plots">{"".join(plot(axis, each) for axis, each in by_axis.items() if each)}</div>',
+        f'<div class="plots">{plots}</div>',
         _tag("h2", "Grades"),
         _table(report),
         _tag("h2", "Theorems"),
@@ -73,7 +76,7 @@ def report_html(report: Report) -> str:
     head = [
         '<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         _tag("title", f"Audit of {report.target}"),
         f"<style>\n{files(__package__).joinpath('page.css').read_text('utf-8')}</style>",
     ]

@@ -60,7 +60,10 @@ def plot(axis: str, points: Sequence[Point]) -> str:
     for point in sorted(points, key=lambda point: (not point.gradient, point.excess)):
         x, y = round(_x(axis, point.position)), round(_y(point.excess))
         style = ("fail" if point.excess > 1 else "pass") + " ring" * point.gradient
-        tip = f"{axis} {point.position:.6g}: {figure(point.excess)} × bound, {figure(point.ulps)} ulps"
+        tip = (
+            f"{axis} {point.position:.6g}: {figure(point.excess)} × bound, {figure(point.ulps)} "
+            "ulps"
+        )
         marks[x, y, style] = (
             f'<circle class="{style}" cx="{x}" cy="{y}" r="2.4"><title>{tip}</title></circle>'
         )

@@ -153,7 +153,8 @@ class Report:
 
     def __repr__(self) -> str:
         causes = [finding.cause for finding in self.findings]
-        return f"Report({self.target!r}, passed={self.passed}, grade={self.grade!r}, findings={causes})"
+        verdict = f"passed={self.passed}, grade={self.grade!r}"
+        return f"Report({self.target!r}, {verdict}, findings={causes})"
 
 
 def _saved(text: str, path: str | os.PathLike[str] | None) -> str:

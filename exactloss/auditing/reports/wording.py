@@ -9,7 +9,9 @@ COLUMNS = ("regime", "grade", "cases", "failed", "worst ulps", "median ulps", "e
 _LONGEST_INPUT = 240
 _REVERSALS = {
     "fault": "that no rounding could cause",
-    "absolute-error": "among small losses, that absolute error could cause but accurate code avoids",
+    "absolute-error": (
+        "among small losses, that absolute error could cause but accurate code avoids"
+    ),
     "rounding": "that any rounding could cause",
 }
 

@@ -4,10 +4,9 @@ Each imports its library when it is first called, and takes the keywords of the 
 """
 
 import os
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import wraps
+from functools import cache, wraps
 from importlib.util import find_spec
 from math import exp
 from typing import Any
@@ -18,6 +17,7 @@ from exactloss.auditing.convention import Convention
 from exactloss.auditing.spec import DTYPES
 from exactloss.auditing.targets.target import Function
 
+Register = Callable[[Function], Function]
 WEIGHTED = ("sample_weight",)
 _NUMPY_DTYPES = ("float64", "float32", "float16")
 
@@ -51,7 +51,7 @@ class Builtin:
 BUILTINS: dict[str, Builtin] = {}
 
 
-def builtin(name: str, takes: str, *needs: str, **more: Any) -> Callable[[Function], Function]:
+def builtin(name: str, takes: str, *needs: str, **more: Any) -> Register:
     """Register the function below as a target."""
 
     def register(function: Function) -> Function:
@@ -77,7 +77,7 @@ def _sklearn(p: Any, y: Any, **options: Any) -> Any:
     return log_loss(y, p, labels=np.arange(p.shape[1] if p.ndim == 2 else 2), **options)
 
 
-def _torch(name: str, takes: str, *options: str, **convention: Any) -> Any:
+def _torch(name: str, takes: str, *options: str, **convention: Any) -> Register:
     declared = Convention(**convention)
     return builtin(name, takes, "torch", framework="torch", options=options, convention=declared)
 
@@ -137,8 +137,7 @@ def _compiled(function: Function) -> Function:
     def call(*arrays: Any, **options: Any) -> Any:
         import jax
 
-        static = options.keys() & {"ignore_index", "label_smoothing"}
-        return jax.jit(function, static_argnames=sorted(static))(*arrays, **options)
+        return jax.jit(function)(*arrays, **options)
 
     return call
 
@@ -171,7 +170,7 @@ def _optax_sigmoid(x: Any, y: Any) -> Any:
     return optax.sigmoid_binary_cross_entropy(x, y)
 
 
-def _keras(name: str, takes: str, **convention: Any) -> Any:
+def _keras(name: str, takes: str, **convention: Any) -> Register:
     return builtin(
         name,
         takes,
@@ -184,36 +183,38 @@ def _keras(name: str, takes: str, **convention: Any) -> Any:
     )
 
 
-def _keras_loss(name: str, x: Any, y: Any, logits: bool, sample_weight: Any = None) -> Any:
-    if "keras" not in sys.modules:
-        os.environ["KERAS_BACKEND"] = "jax"
+@cache
+def _keras_loss(name: str, logits: bool, dtype: str) -> Function:
+    os.environ.setdefault("KERAS_BACKEND", "jax")
     import keras
 
-    if keras.backend.backend() != "jax":
-        raise NotImplementedError("this process has already chosen a Keras backend other than JAX")
-    loss = getattr(keras.losses, name)(from_logits=logits, dtype=x.dtype.name)
-    return loss(y, x, sample_weight=sample_weight)
+    loss = getattr(keras.losses, name)(from_logits=logits, dtype=dtype)
+
+    def call(x: Any, y: Any, sample_weight: Any = None) -> Any:
+        return loss(y, x, sample_weight=sample_weight)
+
+    if keras.backend.backend() == "jax":
+        return _compiled(call)
+    # The process has another backend, to which JAX's arrays and autodiff mean nothing.
+    return lambda *arrays, **named: call(*map(np.array, (*arrays, *named.values())))
 
 
 @_keras("keras", "probabilities", clip=1e-7, renormalize=True)
-@_compiled
 def _keras_probabilities(p: Any, y: Any, **options: Any) -> Any:
-    """keras.losses.SparseCategoricalCrossentropy, on JAX"""
-    return _keras_loss("SparseCategoricalCrossentropy", p, y, False, **options)
+    """keras.losses.SparseCategoricalCrossentropy"""
+    return _keras_loss("SparseCategoricalCrossentropy", False, p.dtype.name)(p, y, **options)
 
 
 @_keras("keras-logits", "logits")
-@_compiled
 def _keras_logits(x: Any, y: Any, **options: Any) -> Any:
-    """keras.losses.SparseCategoricalCrossentropy(from_logits=True), on JAX"""
-    return _keras_loss("SparseCategoricalCrossentropy", x, y, True, **options)
+    """keras.losses.SparseCategoricalCrossentropy(from_logits=True)"""
+    return _keras_loss("SparseCategoricalCrossentropy", True, x.dtype.name)(x, y, **options)
 
 
 @_keras("keras-binary", "binary-probabilities", clip=1e-7)
-@_compiled
 def _keras_binary(p: Any, y: Any, **options: Any) -> Any:
-    """keras.losses.BinaryCrossentropy, on JAX"""
-    return _keras_loss("BinaryCrossentropy", p[:, None], y[:, None], False, **options)
+    """keras.losses.BinaryCrossentropy"""
+    return _keras_loss("BinaryCrossentropy", False, p.dtype.name)(p[:, None], y[:, None], **options)
 
 
 @builtin("scipy", "logits", "scipy", dtypes=_NUMPY_DTYPES)
@@ -232,7 +233,7 @@ def _log_expit(x: Any, y: Any) -> Any:
     return -log_expit(np.where(y, x, -x))
 
 
-def _booster(name: str, takes: str, clip: float, dtype: str) -> Any:
+def _booster(name: str, takes: str, clip: float, dtype: str) -> Register:
     """Boosters keep a model for each class, so they are given at most 1,025."""
     more = {"options": WEIGHTED, "dtypes": (dtype,), "max_classes": 1025}
     return builtin(name, takes, name.partition("-")[0], convention=Convention(clip=clip), **more)

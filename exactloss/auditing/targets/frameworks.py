@@ -92,7 +92,7 @@ class Jax(NumPy):
             raise InvalidInput(f"device: JAX cannot use {device!r}: {error}") from None
 
     def context(self) -> AbstractContextManager[Any]:
-        return self.jax.enable_x64(True) if self.wide else nullcontext()  # type: ignore[no-any-return]
+        return self.jax.enable_x64(True) if self.wide else nullcontext()
 
     def array(self, values: Array) -> Any:
         return self.jax.device_put(values.copy(), self.device)

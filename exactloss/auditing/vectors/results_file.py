@@ -93,7 +93,8 @@ def _read_results(
         missing = [n for n in range(len(given.cases)) if (n, False) not in answers]
         if missing:
             raise InvalidInput(
-                f"case {missing[0]} has no result ({len(missing)} of {len(given.cases)} have none); "
+                f"case {missing[0]} has no result ({len(missing)} of {len(given.cases)} have "
+                "none); "
                 f"write `{missing[0]} skip` to decline a case"
             )
     except OSError as error:

@@ -1,5 +1,6 @@
 """Cancellation and the exact tests alone. Through `Loss`, an estimate usually answers first."""
 
+import itertools
 import math
 from collections import Counter
 from fractions import Fraction
@@ -117,6 +118,14 @@ def test_a_long_sum_is_not_zero_if_any_one_term_is_off():
             assert not coprime.vanishes({**terms, integer: terms[integer] * 2})
 
 
+def test_a_long_sum_is_split_over_disjoint_sets_of_primes(rng):
+    primes = [p for p in range(2, 400) if gmpy2.is_prime(p)]
+    for _ in range(10):
+        terms = {Z(math.prod(rng.choice(primes, 4).tolist())): Q(1) for _ in range(40)}
+        inside, outside = (math.prod(half) for half in coprime._split(terms))
+        assert inside.gcd(outside) == 1 < min(inside, outside)
+
+
 def rows_of(coefficients, logits):
     return Rows(np.array([Q(c) for c in coefficients], object), np.array(logits))
 
@@ -161,15 +170,32 @@ def test_rows_whose_gaps_round_alike_or_overflow_are_kept_apart():
         assert len(Tails([rows_of([1, -1], [first, first[::-1]])])) == 0
 
 
+def test_float_rows_merge_exactly_when_their_gaps_are_equal():
+    values = [0.0, -0.0, 1.0, -1.0, 2.0, 2.0**-80, -(2.0**-80), 2.0**-79, 1 + 2.0**-52, 2.0**53]
+    rows = [[a, b, c] for a, b in itertools.product(values, values) for c in (MASK, 1.0)]
+    expected = Counter(
+        tuple(sorted(Fraction(z) - Fraction(max(row)) for z in row if z > MASK)) for row in rows
+    )
+    merged = Tails([rows_of([1] * len(rows), rows)]).constants
+    assert sorted(c for c, _ in merged) == sorted(expected.values())
+
+
 @pytest.mark.parametrize("copies", [1, 50])
 def test_distinct_logits_leave_out_masks_and_fall(copies):
     row = np.array([-1.0, MASK, 2.0, -1.0, -1e308] * copies)
     assert distinct(row) == [(2, copies), (-1, 2 * copies), (-1e308, copies)]
 
 
+@pytest.mark.parametrize("near", [[-1.0], [-1.0, -3.0], [-1.0, -3.0, -500.0, -501.0]])
+def test_rows_that_differ_only_in_their_masks_are_ordered_at_low_precision(near):
+    tails = Tails([rows_of([1, -1], [[0, *near, -1e9], [0, *near, -1e9 - 1]])])
+    with precision(64):
+        assert tails.enclose() > 0
+
+
 def test_an_expansion_is_the_difference_of_the_products():
     # With x = 1/e: (1 + x)³ − (1 + x²/2)² = 3x + 2x² + x³ − x⁴/4
-    tails = Tails([rows_of([Q(3, 7), Q(-2, 7)], [[0, -1, MASK], [0, 0, -2]])])
+    tails = Tails([rows_of([Q(1, 2), Q(-1, 3)], [[0, -1, MASK], [0, 0, -2]])])
     found = {int(gap): Q(*weight) for (gap, _), weight in tails.expanded()}
     assert found == {-1: 3, -2: 2, -3: 1, -4: Q(-1, 4)}
 

@@ -1,4 +1,5 @@
 import copy
+import itertools
 import math
 import pickle
 from decimal import Decimal, localcontext
@@ -60,6 +61,30 @@ def test_formatting_is_that_of_float(x, places, kind):
             assert format(Loss.rational(x), specification) == format(x, specification)
 
 
+@pytest.mark.parametrize("kind", "efg%")
+def test_every_flag_and_default_is_that_of_float(kind):
+    flags = ("", "<", "*>"), ("", "+", "-", " "), ("", "0"), ("", "14"), ("", ".0", ".3")
+    for parts in itertools.product(*flags):
+        specification = "".join(parts) + kind
+        for x in (0.0, 2.0**-13, 2.0**-14, 0.125, -1234.5):
+            assert format(Loss.rational(x), specification) == format(x, specification)
+
+
+def test_a_specification_with_no_type_is_general():
+    assert format(log(2), ">20") == " 0.69314718055994531"
+    assert format(log(2) / 10**7, ".3") == "6.93e-08"
+
+
+@pytest.mark.parametrize("sign", ["", "-"])
+@pytest.mark.parametrize("power", [-300, 0, 1, 7])
+def test_digits_just_beside_a_power_of_ten(sign, power):
+    for text in ("1." + "0" * 58 + "7", "0." + "9" * 59 + "3"):
+        value = Decimal(f"{sign}{text}e{power}")
+        for n in (59, 60):
+            with localcontext(prec=n):
+                assert Loss.rational(value).digits(n).as_tuple() == (+value).as_tuple()
+
+
 @pytest.mark.parametrize(
     ("value", "n", "digits"),
     [("0.125", 2, "0.12"), ("0.375", 2, "0.38"), ("9.995", 3, "10.0"), ("9.9949", 3, "9.99"),
@@ -96,8 +121,10 @@ def test_order_against_any_real_number():
     assert loss != "0.69"
     with pytest.raises(TypeError):
         loss < "0.69"  # noqa: B015
-    with pytest.raises(InvalidInput, match="exponent"):
-        loss == Decimal("1e-999999999")  # noqa: B015
+    for past_the_limit in (Decimal("1e-999999999"), mpmath.mpf(2) ** -(10**5)):
+        with pytest.raises(InvalidInput, match="exponent"):
+            loss == past_the_limit  # noqa: B015
+    assert loss != object()
 
 
 def test_infinity():
@@ -130,6 +157,8 @@ def test_arithmetic_and_units():
     assert log(8).to("bits") == 3 == log(8, "bits")
     assert (log(2, "bits") + 1).to("nats") == log(4)
     assert not log(1)
+    assert abs(log(2)) == abs(-log(2)) == log(2)
+    assert 3 * Loss.rational("1/3") == 1 == Loss.rational("5/3") / Fraction(5, 3)
     doubled = log(2)
     for _ in range(200):
         doubled += doubled
@@ -180,10 +209,19 @@ def test_a_tail_far_below_any_format():
 def test_closed_forms(uncompiled):
     assert log_loss([1, 0], ["0.6", "0.4"]).to_sympy() == -sympy.log(sympy.Rational(3, 5))
     assert sympy.simplify(log_loss([0], [0.75], unit="bits").to_sympy()) == 2
+    assert log_loss([0], [0.125]).to_sympy() == -sympy.log(sympy.Rational(7, 8))
+    assert (Loss.rational("1/3") * 2).to_sympy() == sympy.Rational(2, 3)
+    assert softmax_cross_entropy([[7, 7, 7, 7]], [0], unit="bits").to_sympy().simplify() == 2
+    assert softmax_cross_entropy([[7, -math.inf]], [0]).to_sympy() == 0
     expression = softmax_cross_entropy([[1, 3, 3, -math.inf]], [0]).to_sympy()
     assert sympy.simplify(expression - 2 - sympy.log(2 + sympy.exp(-2))) == 0
     with pytest.raises(Undecided, match="terms"):
         log_loss(np.ones(300_000, int), np.full(300_000, 0.5)).to_sympy()
+
+
+def test_the_most_digits_and_bits_are_allowed():
+    assert len(Loss.rational("1/3").digits(100_000).as_tuple().digits) == 100_000
+    assert Loss.rational(1).bounds(400_000) == (1, 1)
 
 
 def test_values_are_immutable_and_picklable(either_path):
@@ -209,6 +247,7 @@ def test_the_global_precision_of_other_libraries_is_neither_used_nor_changed(mon
 @pytest.mark.parametrize(
     "call",
     [lambda v: v.digits(0), lambda v: v.digits(2.5), lambda v: v.digits(10**9),
+     lambda v: v.digits(True), lambda v: v.digits(100_001), lambda v: v.bounds(400_001),
      lambda v: v.bounds(-1), lambda v: format(v, "d"), lambda v: format(v, ".999999999f"),
      lambda v: v * math.inf, lambda v: v.ulp_error("x"), lambda v: v.ulp_error(1, bits=99),
      lambda v: v.to("bans"), lambda v: log(0), lambda v: (v * 1000).round("float8_e4m3fn")],

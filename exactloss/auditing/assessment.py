@@ -16,7 +16,7 @@ from exactloss.auditing.baseline import Baseline
 from exactloss.auditing.convention import Convention
 from exactloss.auditing.diagnosis import diagnose, residue
 from exactloss.auditing.diagnosis.inquiry import Diagnosis, Inquiry
-from exactloss.auditing.grading import FAULTY, GRADES, Outcome
+from exactloss.auditing.grading import ACCURATE, FAULTY, GRADES, Outcome
 from exactloss.auditing.model import DENOMINATORS, Model
 from exactloss.auditing.reports.report import Finding, Point, Regime, Report, Reversal, Theorems
 from exactloss.auditing.spec import Spec

@@ -81,7 +81,8 @@ class Assessment:
     def report(self, outcomes: Sequence[Outcome], skipped: int) -> Report:
         """Diagnose the outcomes, and say whether they meet the bar."""
         if not outcomes:
-            raise InvalidInput(f"{self.name} declined every case, so there is nothing to grade")
+            why = f": it {self.writer.target.last_refusal}" if self.writer.target else ""
+            raise InvalidInput(f"{self.name} declined every case, so nothing can be graded{why}")
         graded = {o.result: self._with_side_effects(o) for o in outcomes}
         tested, pairs = self._theorems(outcomes)
         findings: list[Finding] = []

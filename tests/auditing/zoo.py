@@ -6,7 +6,7 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 
-from exactloss import Convention
+from exactloss import Convention, audit
 
 BFLOAT16 = ml_dtypes.bfloat16
 SOFTMAX_OPTIONS = ("sample_weight", "class_weight", "ignore_index", "label_smoothing")
@@ -437,3 +437,14 @@ faulty(
 
 SOUND = [name for name, animal in ZOO.items() if animal.cause is None]
 FAULTY = [name for name, animal in ZOO.items() if animal.cause]
+
+
+def by_cases(names):
+    """In an order in which neighbours share their cases and exact answers."""
+    keys = ("dtype", "precision", "options")
+    return sorted(names, key=lambda n: (ZOO[n].takes, *(str(ZOO[n].settings.get(k)) for k in keys)))
+
+
+def run(name, **more):
+    animal = ZOO[name]
+    return audit(animal.function, takes=animal.takes, **animal.settings | more)

@@ -38,6 +38,7 @@ class Target:
     function: Function
     grad: Gradient
     framework: NumPy
+    last_refusal: str = ""
     _keeps_dimensions: bool = False  # It returns a mean in an array of one entry.
 
     def run(self, case: Case) -> list[Result]:
@@ -94,7 +95,8 @@ class Target:
             options = {k: copies.get(f"`{k}`", v) for k, v in case.options.items()}
             try:
                 result = call(copies["predictions"], copies["labels"], options)
-            except (NotImplementedError, MemoryError):
+            except (NotImplementedError, MemoryError) as error:
+                self.last_refusal = _describe(error)
                 return None
             except _Unusable as error:
                 return replace(empty, problem=str(error))

@@ -1,0 +1,69 @@
+/* A float32 softmax cross-entropy, run over a file of vectors: loss VECTORS > RESULTS.
+ * Compile with -DNO_SHIFT to plant an overflow. It assumes a little-endian machine. */
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct header {
+    char magic[8];
+    int64_t version, id, cases, seed;
+    char takes[32], dtype[32], precision[32];
+};
+struct case_header {
+    char regime[32], pattern[32];
+    int64_t rows, columns, flags, ignore_index;
+    double label_smoothing, pos_weight;
+};
+enum { GRADIENT = 32 };
+
+static void *take(FILE *file, size_t bytes) {
+    size_t padded = (bytes + 7) / 8 * 8;
+    void *block = malloc(padded);
+    if (!block || fread(block, 1, padded, file) != padded) exit(2);
+    return block;
+}
+
+/* The loss of one row. Its softmax is left in p. */
+static float row_loss(const float *x, int64_t classes, int64_t label, float *p) {
+    float top = 0;
+#ifndef NO_SHIFT
+    top = -INFINITY;
+    for (int64_t j = 0; j < classes; j++) top = fmaxf(top, x[j]);
+#endif
+    double total = 0;
+    for (int64_t j = 0; j < classes; j++) total += p[j] = expf(x[j] - top);
+    for (int64_t j = 0; j < classes; j++) p[j] /= (float)total;
+    return logf((float)total) - (x[label] - top);
+}
+
+int main(int argc, char **argv) {
+    FILE *file = argc == 2 ? fopen(argv[1], "rb") : NULL;
+    if (!file) return 2;
+    struct header *head = take(file, sizeof *head);
+    if (head->version != 1 || strcmp(head->takes, "logits") || strcmp(head->dtype, "float32"))
+        return 2;
+    printf("exactloss-results 1 %lld\n", (long long)head->id);
+
+    for (long long number = 0; number < head->cases; number++) {
+        struct case_header *c = take(file, sizeof *c);
+        if (c->flags & ~GRADIENT) return 2; /* This loss has no options. */
+        int64_t n = c->rows, k = c->columns, wanted = c->flags & GRADIENT ? n * k : 0;
+        float *x = take(file, n * k * sizeof *x), *p = malloc(n * k * sizeof *p);
+        int64_t *y = take(file, n * sizeof *y);
+        double *answers = take(file, (2 + n + wanted) * sizeof *answers);
+
+        double sum = 0;
+        for (int64_t i = 0; i < n; i++) sum += row_loss(x + i * k, k, y[i], p + i * k);
+        printf("%lld loss %a\n", number, (double)(float)(sum / n));
+        if (wanted) {
+            printf("%lld gradient", number);
+            for (int64_t i = 0; i < wanted; i++)
+                printf(" %a", (double)((p[i] - (i % k == y[i / k])) / n));
+            printf("\n");
+        }
+        free(c), free(x), free(p), free(y), free(answers);
+    }
+    return 0;
+}

@@ -99,6 +99,12 @@ def test_a_huge_coefficient_is_never_an_exponent(power):
     )
 
 
+def test_products_are_compared_however_long_and_whatever_their_common_coefficient():
+    big, c = 3**100_000, Q(10**30)
+    assert Logs([(c, Q(big)), (-c, Q(big + 2))]).exact_sign() == -1
+    assert Logs([(Q(100), Q(3)), (Q(-1), Q(3**100 - 2))]).exact_sign() == 1
+
+
 def test_every_power_of_a_shared_factor_is_counted():
     for power in range(1, 20):
         for claimed in (power - 1, power, power + 1):
@@ -193,9 +199,10 @@ def test_rows_that_differ_only_in_their_masks_are_ordered_at_low_precision(near)
         assert tails.enclose() > 0
 
 
-def test_an_expansion_is_the_difference_of_the_products():
+@pytest.mark.parametrize("scale", [Q(1), Q(10**30)])
+def test_an_expansion_is_the_difference_of_the_products(scale):
     # With x = 1/e: (1 + x)³ − (1 + x²/2)² = 3x + 2x² + x³ − x⁴/4
-    tails = Tails([rows_of([Q(1, 2), Q(-1, 3)], [[0, -1, MASK], [0, 0, -2]])])
+    tails = Tails([rows_of([scale / 2, -scale / 3], [[0, -1, MASK], [0, 0, -2]])])
     found = {int(gap): Q(*weight) for (gap, _), weight in tails.expanded()}
     assert found == {-1: 3, -2: 2, -3: 1, -4: Q(-1, 4)}
 

@@ -92,9 +92,10 @@ def test_the_work_limit_is_as_stated():
 
 
 def test_many_digits_are_not_cut_short_by_the_work_limit():
-    mean = Loss.sum_of_logs([(Fraction(1, 1100), 3)] * 1100)
+    form = Form(logs=Logs([(Q(1, 1100), Q(3))] * 1100))
+    mean = Loss(Real.of(Rough(form, math.inf)), "nats")
     with oracle.working(12_000):
-        assert str(mean.digits(3000)) == format(gmpy2.log(3), ".2999f")
+        assert str(mean.digits(3000)) == format(mean, ".2999f") == format(gmpy2.log(3), ".2999f")
 
 
 def test_shared_operands_are_opened_once():

@@ -39,12 +39,16 @@ def sizes_of(
     if most is not None and (not isinstance(most, Integral) or most < least):
         raise InvalidInput(f"max_{name}: {most!r} is not a whole number of at least {least}")
     limit = limit if most is None else min(limit, int(most))
+    allowed: range | tuple[int, ...]
     if only is None:
-        return Sizes(range(least, limit + 1))
-    listed = list(islice(only, _MOST_LISTED)) if isinstance(only, Iterable) else [only]
-    if not all(isinstance(size, Integral) for size in listed):
-        raise InvalidInput(f"{name}: give a whole number, or a collection of them")
-    allowed = tuple(sorted({int(size) for size in listed if least <= size <= limit}))
+        allowed = range(least, limit + 1)
+    elif isinstance(only, range) and only.step > 0 and only.stop <= 2**62:
+        allowed = only[bisect_left(only, least) : bisect_left(only, limit + 1)]
+    else:
+        listed = list(islice(only, _MOST_LISTED)) if isinstance(only, Iterable) else [only]
+        if not all(isinstance(size, Integral) for size in listed):
+            raise InvalidInput(f"{name}: give a whole number, or a collection of them")
+        allowed = tuple(sorted({int(size) for size in listed if least <= size <= limit}))
     if not allowed:
         raise InvalidInput(f"{name}: give at least one size from {least} to {limit}")
     return Sizes(allowed)

@@ -38,7 +38,7 @@ def _effective_bits(inquiry: Inquiry, failures: Sequence[Outcome]) -> tuple[int,
         if not any(judge(result, inquiry.model, inquiry.spec).fails for result in results):
             return each.precision, each.name  # Casting the input to it accounts for the errors.
     errors = [o.error / max(abs(o.expected), 1) for o in failures]
-    bits = -math.log2(float(np.quantile(errors, 0.9)))
+    bits = -math.log2(min(float(np.quantile(errors, 0.9)), 1))
     observed = np.array([o.observed for o in failures])
     for each in formats:
         if abs(bits - each.precision) <= 3 and holds(each, observed):
@@ -128,9 +128,9 @@ def overflow(inquiry: Inquiry) -> Diagnosis | None:
             return not case.options
         if (shifted or kind.binary) and outcome.excess <= amplification(outcome):
             return True
-        return case.magnitude >= 0.4 * least and (
-            case.regime not in LARGE or not outcome.finite or case.pattern == "far below"
-        )
+        if case.regime in LARGE and outcome.finite and case.pattern != "far below":
+            return bool(exact.row_losses(case).max() >= 0.7 * least)
+        return case.magnitude >= 0.4 * least
 
     if not kind.logits:
         sentence = (
@@ -175,6 +175,10 @@ def wide_overflow(inquiry: Inquiry) -> Diagnosis | None:
     )
 
 
+def _arguments(outcome: Outcome) -> tuple[bool, frozenset[str]]:
+    return outcome.case.rows > 1, frozenset(outcome.case.options)
+
+
 def cancellation(inquiry: Inquiry) -> Diagnosis | None:
     """The error grows with the size of two numbers whose difference is the answer."""
 
@@ -188,6 +192,10 @@ def cancellation(inquiry: Inquiry) -> Diagnosis | None:
     if spec.kind.name == "logits":
         offsets = [o for o in failures if "offset" in (o.case.regime, o.case.pattern)]
         offsets = offsets or [o for o in failures if o.case.regime == "data"]
+        # An offset shows nothing where batches, or the same options, fail without one.
+        plain = [o for o in failures if o.case.regime in ("ordinary", "options")]
+        wrong = {_arguments(o) for o in plain if not o.case.pattern}
+        offsets = [o for o in offsets if o.case.pattern == "equal" or _arguments(o) not in wrong]
         evidence = [o for o in offsets if covers(o)]
         if not most(evidence, offsets):
             return None

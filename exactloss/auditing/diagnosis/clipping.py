@@ -12,6 +12,7 @@ from exactloss.auditing.grading import Outcome
 from exactloss.auditing.model import Clip
 
 _REGIMES = ("confidently-wrong", "subnormal", "zeros-and-ones")
+_LOWEST_CAP = math.log(4)  # A lower plateau is that of some other bounded function.
 
 
 def _per_row(inquiry: Inquiry, outcome: Outcome) -> float:
@@ -28,7 +29,7 @@ def _plateau(inquiry: Inquiry, ladder: Sequence[Outcome]) -> float:
     if not rungs:
         return math.inf
     truth, level = rungs[0]
-    if not 0.5 < level < truth * (1 - 2.0**-5):
+    if not _LOWEST_CAP < level < truth * (1 - 2.0**-5):
         return math.inf
     flat = len(rungs) > 1 and math.isclose(rungs[1][1], level, rel_tol=0.02)
     # An eps too small to alter any positive probability still shows at 0.
@@ -83,8 +84,7 @@ def clipping(inquiry: Inquiry) -> Diagnosis | None:
     smooth = replace(model, clip=clip._replace(smooth=True))
     wider = inquiry.passing(failures, smooth)
     as_declared = model.clip and np.allclose(model.clip.eps, clip.eps, rtol=0.05, atol=0)
-    # So low a plateau is that of some other bounded function.
-    if not wider or clip.eps > 0.25 or (as_declared and not most(wider, failures)):
+    if not wider or (as_declared and not most(wider, failures)):
         return None
     verb = f"Probabilities are clipped at eps = {clip.eps:.3g}"
     if len(wider) > len(evidence) + 1 and most(wider, failures, 0.7):

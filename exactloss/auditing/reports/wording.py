@@ -61,7 +61,12 @@ def setup(report: Report) -> str:
 
 def inferences(report: Report) -> str:
     """What the results reveal about the implementation."""
-    return ", ".join(f"{name}: {value}" for name, value in report.inferred.items())
+    facts = report.inferred.items()
+    return "; ".join(f"{name}: {_spoken(value)}" for name, value in facts)
+
+
+def _spoken(value: object) -> object:
+    return "yes" if value is True else "no" if value is None or value is False else value
 
 
 def input_text(example: Example) -> str:

@@ -152,13 +152,14 @@ def _optax(x: Any, y: Any) -> Any:
 
 
 @builtin("optax-soft", "logits", "optax", "jax", framework="jax")
-@_compiled
 def _optax_soft(x: Any, y: Any) -> Any:
     """optax.softmax_cross_entropy"""
-    import jax
     import optax
 
-    return optax.softmax_cross_entropy(x, jax.nn.one_hot(y, x.shape[1], dtype=x.dtype))
+    # Made outside jit, as soft labels would be: XLA turns a product with its own one-hot rows
+    # into a selection.
+    targets = np.equal.outer(np.asarray(y), np.arange(x.shape[1])).astype(x.dtype)
+    return _compiled(optax.softmax_cross_entropy)(x, targets)
 
 
 @builtin("optax-sigmoid", "binary-logits", "optax", "jax", framework="jax")

@@ -54,7 +54,7 @@ COMPILE_SECONDS = 60
 SUITES = {
     "numbers": ["numbers", "reals", "losses"],
     "reals": ["reals", "losses"],
-    "kernels": ["kernels", "losses", "reals"],
+    "kernels": ["kernels", "files/test_decimals.py", "losses", "reals"],
 }
 SWAPS = {
     ast.Lt: [ast.LtE, ast.GtE], ast.LtE: [ast.Lt, ast.Gt], ast.Eq: [ast.NotEq],
@@ -188,7 +188,7 @@ class Recorder:
             given = getattr(item, "callspec", None)
             uses = {*item.fixturenames, given and given.params.get("either_path")}
             path, other = ("compiled", "uncompiled")[:: 1 if self.layer == "kernels" else -1]
-            near = ("kernels",) if self.layer == "kernels" else ("numbers", "reals")
+            near = ("kernels", "files") if self.layer == "kernels" else ("numbers", "reals")
             return path in uses or (other not in uses and item.path.parent.name in near)
 
         items[:] = filter(wanted, items)

@@ -138,6 +138,9 @@ def test_exact_results_keep_a_radius_of_zero():
         of(1.0).log(),
         of(0.0).log1p(),
         of(-1.0).positive_part(),
+        Balls.from_ball(Ball(0.1)),
+        Balls.from_ball(Ball(2**80 + 1)),
+        *(Balls.of(np.array([[x]]), np.zeros((1, 1))) for x in (0.0, 1.0, -math.inf)),
     )
     assert [triples(result)[0][2] for result in results] == [0] * len(results)
 
@@ -214,3 +217,13 @@ def test_broadcasting_and_selection_follow_numpy(rng):
     assert np.array_equal(matrix.negated_where(condition).data, expected)
     with pytest.raises(ValueError, match="broadcast"):
         matrix + of(1, 2)
+
+
+def test_rows_are_sliced_unless_one_stands_for_all():
+    assert triples(of(7).rows(slice(3, 5))) == triples(of(7))
+    assert triples(of(7, 8).rows(slice(1, 2))) == triples(of(8))
+
+
+def test_a_narrow_ball_away_from_zero_has_a_known_sign():
+    narrow = balls([(SCALE, 0.0, SCALE / 4), (-SCALE, 0.0, SCALE / 4), (0.0, 0.0, 0.0)])
+    assert triples(narrow.is_positive()) == triples(of(1, 0, 0))

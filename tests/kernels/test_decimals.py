@@ -52,6 +52,18 @@ def test_values_beside_one():
     )
 
 
+def test_a_cell_reads_the_same_at_the_very_start_of_the_text():
+    for cell in (".5", ".123456789012", "5", "5.", "-.5e1"):
+        check([cell])
+    for cell in (".", "..5", ".5.5", ""):
+        assert next(read([cell]))[2] == DECLINED
+
+
+def test_a_long_exponent_does_not_wrap_around():
+    cells = [f"1e{2**64}", f"1e-{2**64 + 1}", f"1e{2**63}"]
+    assert {status for _, _, status in read(cells)} == {DECLINED}
+
+
 def test_the_ends_of_the_range():
     check(["1e-280", "3e-280", "9" * 18 + "e280", "9" * 40 + "e258", "0e280"])
     assert {status for _, _, status in read(["1e-281", "1e281", "1e99999"])} == {DECLINED}

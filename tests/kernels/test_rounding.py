@@ -12,6 +12,7 @@ from exactloss import kernels
 if not kernels.available():
     pytest.skip("needs Numba", allow_module_level=True)
 
+from exactloss.kernels.balls import Balls
 from exactloss.kernels.floats import SCALE
 from exactloss.numbers.formats import FORMATS, narrowed
 from exactloss.numbers.rounding import Floats
@@ -89,6 +90,37 @@ def test_narrow_balls_and_exact_boundaries_are_decided(grid):
     narrow = [ball_at(sign * (1 + spacing / 3), spacing / 100) for sign in (-1, 1)]
     exact = [ball_at(mpfr(x), 0) for x in (0, 1, -1, float(1 + spacing / 2), least)]
     assert check(narrow + exact, grid).all()
+
+
+def test_the_largest_number_is_kept_and_only_a_format_with_infinity_overflows():
+    for name, beyond in (("float16", math.inf), ("float8_e4m3fn", math.nan)):
+        target = FORMATS[name]
+        sizes = np.array([[1.0, -1.0, 2.0, -2.0]]) * target.largest
+        values, _ = Balls.of(sizes).round(Floats(target))
+        assert np.array_equal(values, [[*sizes[0, :2], beyond, -beyond]], equal_nan=True)
+
+
+def test_a_negative_value_that_rounds_to_zero_gives_plus_zero():
+    values, _ = Balls.of(np.array([[-1e-30, -0.0]])).round(Floats(FORMATS["float16"]))
+    assert values.tobytes() == bytes(16)
+
+
+def test_a_sliver_rounds_as_the_true_sum_does():
+    highs = (1.0, 1 + 2.0**-11, 1 + 2.0**-52, 2 - 2.0**-52)
+    lows = [n * 2.0**-55 for n in range(-2, 4)] + [2.0**-53 - 2.0**-100, -(2.0**-100)]
+    slivers = [(2.0**-e, 0.0) for e in (51, 53, 54, 55, 57, 90, 900)] + [(0.0, 2.0**-52)]
+    cases = list(itertools.product(highs, lows, (0.0, 2.0**-70), slivers))
+    values = balls([(high * SCALE, low * SCALE, r * SCALE) for high, low, r, _ in cases])
+    pushed = values.plus_sliver(balls([(x * SCALE, 0.0, r * SCALE) for *_, (x, r) in cases]))
+    with oracle.working(EXACT_BITS):
+        for name, mode in itertools.product(("float64", "float16"), oracle.MODES):
+            found = pushed.round(Floats(FORMATS[name], mode))[0].ravel().tolist()
+            for value, (high, low, radius, (x, r)) in zip(found, cases, strict=True):
+                if math.isnan(value):
+                    assert radius or low or x + r > 2.0**-57
+                    continue
+                for rest in (mpfr(x or 2.0**-900) - radius, mpfr(x) + r + radius):
+                    assert value == oracle.rounded(rest + high + low, name, mode)
 
 
 def test_unknown_balls_are_undecided(grid):

@@ -13,6 +13,7 @@ from exactloss import kernels
 if not kernels.available():
     pytest.skip("needs Numba", allow_module_level=True)
 
+from exactloss.kernels.exponential import ACCURATE_ERROR
 from exactloss.kernels.logits import exponentials, tails, weighted_gaps
 from exactloss.kernels.product import negative_log_product
 from exactloss.kernels.tally import worth_counting
@@ -75,6 +76,18 @@ def test_counted_tails_enclose(dtype, width, rng):
             assert worth_counting(z)
             (result,) = triples(tails(z, top, 53))
             assert check_encloses(result, [true_tail(z[0], top.item())], top)
+            assert result[2] <= result[0] * 2.0**-90 + 2.0**-900
+
+
+@pytest.mark.parametrize(("width", "additions"), [(2, 2), (511, 511), (512, 131), (2**15, 383)])
+def test_a_radius_covers_every_addition_on_the_longest_path(width, additions):
+    """Errors of 4u² each are far too unlikely to line up for any input to show a shortfall."""
+    z, top, one = np.full((1, width), -1.0), np.zeros((1, 1)), np.ones((1, 1))
+    z[0, 0] = 0
+    results = *weighted_gaps(z, top, one, one), tails(z, top, 88)
+    for result, term_error in zip(results, (0, 2.0**-103, ACCURATE_ERROR), strict=True):
+        ((high, _, radius),) = triples(result)
+        assert radius >= high * (term_error + additions * 2.0**-104)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

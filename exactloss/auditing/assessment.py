@@ -41,6 +41,7 @@ class Assessment:
     require: int
     baseline: Baseline | None = None
     libraries: tuple[str, ...] = ()
+    checksum: int | None = None  # of the fixed cases
 
     def __post_init__(self) -> None:
         if self.baseline:
@@ -70,6 +71,7 @@ class Assessment:
             "require": GRADES[self.require],
             "baseline": self.baseline is not None,
             "seed": spec.seed,
+            "cases": self.checksum,
         }
 
     def diagnoses(self, outcomes: Sequence[Outcome]) -> list[tuple[int, Diagnosis]]:

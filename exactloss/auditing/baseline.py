@@ -14,7 +14,7 @@ from exactloss.errors import InvalidInput
 # The same code may round differently on another processor, so an error must double to count.
 _GROWTH = 2
 _LARGEST_FILE = 2**28
-_SAME_CASES = ("seed", "require", "options", "rows", "classes")
+_SAME_CASES = ("cases", "require")
 
 
 def key(outcome: Outcome) -> str:

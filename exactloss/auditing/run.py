@@ -7,7 +7,7 @@ from typing import Any
 from exactloss.auditing.assessment import Assessment
 from exactloss.auditing.baseline import is_saved, read_baseline
 from exactloss.auditing.case import Case
-from exactloss.auditing.cases import suite
+from exactloss.auditing.cases import checksum, suite
 from exactloss.auditing.cases.given import given_cases
 from exactloss.auditing.convention import Convention
 from exactloss.auditing.grading import Outcome, judge
@@ -104,6 +104,7 @@ def audit(
 
 def _run(assessment: Assessment, cases: Sequence[Case], progress: Progress | None) -> Report:
     target, model, spec = assessment.writer.target, assessment.model, assessment.spec
+    assessment = replace(assessment, checksum=checksum(suite(spec), spec))
     assert target is not None
     done, total = 0, len(cases) + CLIMBS * STEPS
 

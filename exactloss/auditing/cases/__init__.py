@@ -1,6 +1,7 @@
 """The cases of an audit. They depend on the settings and the seed, never on the target."""
 
-from collections.abc import Callable, Iterator
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -33,3 +34,10 @@ def suite(spec: Spec) -> tuple[Case, ...]:
     """Every case for these settings, each once within its regime."""
     cases = (case for name, make in REGIMES.items() for case in make(Drafter(spec, name)))
     return tuple({(case.regime, case.pattern, case.fingerprint): case for case in cases}.values())
+
+
+def checksum(cases: Iterable[Case], spec: Spec) -> int:
+    """A number that differs if the cases do. It is exact in a float64, and so in JSON."""
+    names = [spec.kind.name, spec.dtype.name, spec.precision.name]
+    digest = hashlib.sha256(" ".join(names + [case.fingerprint for case in cases]).encode())
+    return int.from_bytes(digest.digest()[:6], "little")

@@ -1,6 +1,5 @@
 """The binary file of cases with their exact answers."""
 
-import hashlib
 import os
 import struct
 from collections.abc import Iterable, Sequence
@@ -10,7 +9,7 @@ import numpy as np
 
 from exactloss.auditing import exact
 from exactloss.auditing.case import Case
-from exactloss.auditing.cases import REGIMES, suite
+from exactloss.auditing.cases import REGIMES, checksum, suite
 from exactloss.auditing.exact import Question
 from exactloss.auditing.run import Progress
 from exactloss.auditing.spec import Array, Spec, make_spec
@@ -44,12 +43,6 @@ class Vectors(NamedTuple):
     identifier: int
 
 
-def _identifier(cases: Sequence[Case], spec: Spec) -> int:
-    names = [spec.kind.name, spec.dtype.name, spec.precision.name]
-    digest = hashlib.sha256(" ".join(names + [case.fingerprint for case in cases]).encode())
-    return int.from_bytes(digest.digest()[:6], "little")
-
-
 @standard_floats
 def write_vectors(
     path: str | os.PathLike[str],
@@ -67,7 +60,7 @@ def write_vectors(
     for name in (name for name in spec.options if name not in FLAGS):
         raise InvalidInput(f"options: a file of vectors cannot hold {name}")
     cases = suite(spec)
-    identifier = _identifier(cases, spec)
+    identifier = checksum(cases, spec)
     names = (name.encode() for name in (spec.kind.name, spec.dtype.name, spec.precision.name))
     with whole_file(path) as draft, draft.open("wb") as file:
         file.write(_HEADER.pack(MAGIC, VERSION, identifier, len(cases), spec.seed, *names))
@@ -136,7 +129,7 @@ def _read(reader: _Reader) -> Vectors:
     takes, dtype, precision = map(_text, fields)
     spec = make_spec(takes, dtype, precision)
     cases = [_read_case(reader, spec) for _ in range(count)]
-    if reader.left or not cases or identifier != _identifier(cases, spec):
+    if reader.left or not cases or identifier != checksum(cases, spec):
         raise InvalidInput("it is damaged: its cases do not match its id")
     spec = make_spec(
         takes,

@@ -46,6 +46,7 @@ def grade_results(
         checked_convention(convention),
         required_grade(require),
         None if baseline is None else read_baseline(baseline),
+        checksum=given.identifier,
     )
     answers = _read_results(results, given)
     ordered = [result for _, result in sorted(answers.items()) if result]

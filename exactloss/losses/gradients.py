@@ -84,26 +84,25 @@ def _by_kernels(block: Problem, factor: Matrix, grid: Floats, bits: int, out: Ar
 
 
 def _exactly(block: Problem, factor: Q, grid: Floats, unit: str, out: Array) -> None:
-    """Replace each NaN in `out`. Entries that are alike, as in tied rows, are settled once."""
-    missing = np.isnan(out)
-    rows = np.flatnonzero(missing.any(axis=1))
-    block = block.select(rows)
+    """Replace each NaN in `out`. Rows or entries that are alike are settled once."""
+    rows = np.flatnonzero(np.isnan(out).any(axis=1))
+    first, like = block.select(rows).distinct()
+    block, answers = block.select(rows[first]), out[rows[first]]
     derivatives = block.derivatives(_scale(block, exactly, exactly(factor)))
-    offsets = derivatives.offset.spread((block.rows, block.width))
-    settled: dict[object, dict[object, float]] = {}
-    for i, row in enumerate(rows.tolist()):
-        slope, logits = _slope_and_logits(derivatives, block.rows, i)
-        name = logits.tobytes() if logits.dtype != object else i
-        known, shares = settled.setdefault((name, key(slope)), {}), None
-        for column in np.flatnonzero(missing[row]).tolist():
-            logit, offset = logits[column if slope else 0], offsets[i, column]
+    offsets = derivatives.offset.spread(answers.shape)
+    for row, entries in enumerate(answers):
+        slope, logits = _slope_and_logits(derivatives, block.rows, row)
+        shares = Shares(logits)
+        settled: dict[object, float] = {}
+        for column in np.flatnonzero(np.isnan(entries)).tolist():
+            logit, offset = logits[column if slope else 0], offsets[row, column]
             masked = logit is None or (isinstance(logit, float) and logit == -math.inf)
             logit = Q(0) if masked else to_q(logit) if isinstance(logit, float) else logit
             entry = masked, key(logit), key(offset)
-            if entry not in known:
-                shares = shares or Shares(logits)
-                known[entry] = shares.round(Q(0) if masked else slope, logit, offset, grid, unit)
-            out[row, column] = known[entry]
+            if entry not in settled:
+                settled[entry] = shares.round(Q(0) if masked else slope, logit, offset, grid, unit)
+            entries[column] = settled[entry]
+    out[rows] = answers[like]
 
 
 def _slope_and_logits(derivatives: Derivatives, rows: int, row: int) -> tuple[Q, Array]:

@@ -126,6 +126,20 @@ class Problem(ABC):
         """Some rows of a block, copied."""
         return self._rebuilt((len(rows),), lambda x: x[rows], lambda a: a[rows])
 
+    def distinct(self, also: Numbers | None = None) -> tuple[Array, Array]:
+        """One row of each set that is alike in every input, and which of those each row is like."""
+        columns = []
+        for x in (also, *(getattr(self, name) for name in self.ROW_FIELDS)):
+            if x is not None:
+                # Deferred values that look alike may differ, so they go by their index.
+                array = (x.approx if x.index is None else x.index) if isinstance(x, Numbers) else x
+                columns.append(np.ascontiguousarray(array).reshape(self.rows, -1).view(np.uint8))
+        names = np.concatenate(columns, axis=1)
+        _, first, like = np.unique(
+            names.view(f"V{names.shape[1]}")[:, 0], return_index=True, return_inverse=True
+        )
+        return first, like
+
     def copied(self) -> Self:
         return self._rebuilt(self.shape, lambda x: x.apply(np.array), lambda a: a)
 

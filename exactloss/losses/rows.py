@@ -106,8 +106,12 @@ class RowLosses(Sequence[Loss]):
         self,
         in_bulk: list[Callable[[Problem, Array], Array]],
         singly: Callable[[Loss, int], float],
+        also: Numbers | None = None,
     ) -> Array:
-        """An answer for each row: from the first kernel that gives no NaN, or from its `Loss`."""
+        """An answer for each row: from the first kernel that gives no NaN, or from its `Loss`.
+
+        It may depend on the row of `also`, but on nothing else outside the problem.
+        """
         out = np.full(len(self), math.nan)
         compiled = kernels.wanted(ROUNDING_WORK * self._blocks.problem.work())
 
@@ -119,8 +123,9 @@ class RowLosses(Sequence[Loss]):
                 if not len(left := np.flatnonzero(np.isnan(answers))):
                     return
                 block, rows = block.select(left), rows[left]
-            for row, loss in zip(rows.tolist(), self._losses(block), strict=True):
-                out[row] = singly(loss, row)
+            first, like = block.distinct(None if also is None else also[rows])
+            losses = self._losses(block.select(first))
+            out[rows] = np.array(list(map(singly, losses, rows[first].tolist())))[like]
 
         run_all(fill, self._blocks.starts)
         return out.reshape(self.shape)
@@ -171,7 +176,7 @@ class RowLosses(Sequence[Loss]):
             exact = to_fraction(seen[row].exact()[0]) if math.isfinite(value) else value
             return loss.ulp_error(exact, target, bits)
 
-        return self._fill([in_bulk], singly)
+        return self._fill([in_bulk], singly, seen)
 
 
 def in_unit(nats: Matrix, unit: str) -> Matrix:

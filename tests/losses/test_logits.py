@@ -234,6 +234,21 @@ def test_gaps_on_a_boundary_are_rounded_in_bulk(dtype, compiled, rng, monkeypatc
     assert {mode: rows.round(dtype, mode).tolist() for mode in oracle.MODES} == expected
 
 
+def test_repeated_rows_are_told_from_rows_that_only_look_alike(uncompiled):
+    z, y, w = [1.0, 1.0, 1.0, 1.0, 2.0], [0, 1, 0, 0, 0], [1, 1, 1, 3, 1]
+    rows = el.sigmoid_cross_entropy(z, y, sample_weight=w, reduction="none")
+    assert rows.round().tolist() == [float(row) for row in rows]
+    assert rows.ulp_error(range(5)).tolist() == [row.ulp_error(i) for i, row in enumerate(rows)]
+    gradient = el.sigmoid_cross_entropy_grad(z, y, upstream=w, reduction="sum")
+    singly = zip(z, y, w, strict=True)
+    assert list(gradient) == [el.sigmoid_cross_entropy_grad(a, b, upstream=c) for a, b, c in singly]
+    half = Fraction(1, 2)
+    near = el.nll_loss(
+        [[-half - Fraction(side, 10**400)] for side in (1, -1)], [0, 0], reduction="none"
+    )
+    assert near.round("float16", "down").tolist() == [0.5, 0.5 - 2**-12]
+
+
 def test_ulp_errors_in_bulk(either_path, rng):
     z = np.concatenate([rng.normal(size=20) * 30, [-INF, -INF, -2000, 5, 5, 2**20]])
     rows = el.sigmoid_cross_entropy(z, [0] * 21 + [1] + [0] * 4, reduction="none")

@@ -19,7 +19,7 @@ print(time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
 def report(work: str, figure: str, target: str) -> None:
-    print(f"{work:<34}{figure:<34}target {target}", flush=True)
+    print(f"{work:<38}{figure:<36}target {target}", flush=True)
 
 
 def time_audit(name: str, target: str) -> None:

@@ -1,8 +1,8 @@
 """−Σ log q over many probabilities, with a single logarithm.
 
 The q are multiplied in double-double over independent lanes, with their exponents moved into an
-integer. That leaves an absolute error in the logarithm, which would swamp a tiny loss. So a q within
-2^-26 of 1 stays out of the product, and adds the series for −log q to a sum instead.
+integer. That leaves an absolute error in the logarithm, which would swamp a tiny loss. So a q
+within 2^-26 of 1 stays out of the product, and adds the series for −log q to a sum instead.
 """
 
 import numpy as np

@@ -1,11 +1,14 @@
 """The time and memory of default audits, and false alarms over many seeds.
 
-Run `python benchmarks/auditing.py` from the repository's root. `--seeds 2` shortens it.
+Run `python -m benchmarks.auditing` from the repository's root. `--seeds 2` shortens it.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
+import tempfile
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -29,8 +32,23 @@ def time_audit(name: str, target: str) -> None:
     report(name, f"{float(seconds):.1f} s of CPU, {gigabytes:.2f} GB", "about 10 s, under 2 GB")
 
 
+def time_vectors() -> None:
+    def timed(*arguments: object) -> None:
+        start = time.perf_counter()
+        run = subprocess.run([sys.executable, "-m", "exactloss", *arguments], capture_output=True)
+        assert run.returncode in (0, 1), run.stderr
+        report(f"exactloss {arguments[0]}", f"{time.perf_counter() - start:.1f} s", "none")
+
+    with tempfile.TemporaryDirectory() as folder:
+        cases, program, results = (Path(folder, name) for name in ("cases", "loss", "results"))
+        timed("vectors", cases, "--takes", "logits")
+        source = ROOT / "tests" / "auditing" / "loss.c"
+        subprocess.run(["cc", "-O2", source, "-o", program, "-lm"], check=True)
+        results.write_bytes(subprocess.check_output([program, cases]))
+        timed("grade", cases, results)
+
+
 def false_alarms(seeds: int) -> None:
-    sys.path.insert(0, str(ROOT))
     from tests.auditing.zoo import SOUND, by_cases, run
 
     alarms, worst = 0, 0.0
@@ -52,7 +70,10 @@ def main() -> None:
     time_audit("a NumPy loss", "tests.auditing.zoo:textbook")
     if find_spec("torch"):
         time_audit("torch, with options and gradients", "torch")
-    false_alarms(seeds)
+    if shutil.which("cc"):
+        time_vectors()
+    if seeds:
+        false_alarms(seeds)
 
 
 if __name__ == "__main__":

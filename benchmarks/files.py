@@ -1,6 +1,6 @@
-"""`exactloss score` as a whole process, beside pandas with scikit-learn, and its peak memory.
+"""`score` and `compare` as whole processes, beside pandas with scikit-learn; and peak memory.
 
-Run `python benchmarks/files.py`. It needs 4 GB of temporary disk space, or a tenth with --quick.
+Run `python -m benchmarks.files`. It needs 4 GB of temporary disk space, or a tenth with --quick.
 """
 
 import argparse
@@ -21,8 +21,8 @@ PEER = """
 import sys
 import pandas
 from sklearn.metrics import log_loss
-table = pandas.read_csv(sys.argv[1])
-print(log_loss(table["label"], table["prob"]))
+for table in map(pandas.read_csv, sys.argv[1:]):
+    print(log_loss(table["label"], table["prob"]))
 """
 # A child starts with its parent's peak memory on record, so a small parent stands between.
 MEASURE = """
@@ -30,7 +30,7 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
-SCORE = [sys.executable, "-m", "exactloss", "score"]
+EXACTLOSS = [sys.executable, "-m", "exactloss"]
 VOCABULARY = 128_256
 
 
@@ -49,19 +49,23 @@ def report(work: str, figure: str, target: str, met: bool) -> None:
     print(f"{work:<34}{figure:<42}target {target:<14}{'met' if met else 'MISSED'}", flush=True)
 
 
+def race(work: str, command: str, paths: Sequence[Path], target: int) -> float:
+    both = [*EXACTLOSS, command, *paths], [sys.executable, "-c", PEER, *paths]
+    ours, peer = np.min([[seconds(each) for each in both] for _ in range(3)], axis=0)
+    figure = f"{peer / ours:.1f}x ({ours:.2f} s against {peer:.2f} s)"
+    report(work, figure, f"{target}x", peer / ours >= target)
+    return ours
+
+
 def time_csv(folder: Path, rng: np.random.Generator, sizes: Sequence[int]) -> None:
-    path, times = folder / "predictions.csv", {}
+    paths, times = [folder / "first.csv", folder / "second.csv"], {}
     for rows in sizes:
-        p = rng.random(rows)
-        pl.DataFrame({"label": (rng.random(rows) < p).astype(int), "prob": p}).write_csv(path)
-        runs = [
-            (seconds([*SCORE, path]), seconds([sys.executable, "-c", PEER, path])) for _ in "123"
-        ]
-        ours, peer = np.min(runs, axis=0)
+        labels = rng.integers(2, size=rows)
+        for path in paths:
+            pl.DataFrame({"label": labels, "prob": rng.random(rows)}).write_csv(path)
         target = {2_000: 3, 10_000_000: 2}.get(rows, 1)
-        figure = f"{peer / ours:.1f}x ({ours:.2f} s against {peer:.2f} s)"
-        report(f"a CSV of {rows:,} rows", figure, f"{target}x", peer / ours >= target)
-        times[rows] = ours
+        times[rows] = race(f"score, {rows:,} rows", "score", paths[:1], target)
+        race(f"compare, 2 × {rows:,} rows", "compare", paths, 1)
     growth = times[sizes[-1]] / times[sizes[-1] // 10]
     report("ten times the rows", f"{growth:.1f} times the time", "at most 10", growth <= 10)
 
@@ -86,7 +90,7 @@ def measure_logits(folder: Path, rng: np.random.Generator, blocks: int) -> None:
             for _ in range(blocks):
                 file.write(block.data)
         start = time.perf_counter()
-        peak = peak_megabytes([*SCORE, path, "--truth", labels, "--takes", "logits"])
+        peak = peak_megabytes([*EXACTLOSS, "score", path, "--truth", labels, "--takes", "logits"])
         figure = f"{peak:.0f} MB at the peak, in {time.perf_counter() - start:.1f} s"
         report(
             f"{os.path.getsize(path) / 1e9:.1f} GB of {suffix}", figure, "under 1 GB", peak < 1e3

@@ -1,0 +1,8 @@
+"""Run every benchmark, each in its own process: `python -m benchmarks`."""
+
+import subprocess
+import sys
+
+for name in ("headline", "matrix", "startup", "files", "theorems", "auditing"):
+    print(f"\n## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

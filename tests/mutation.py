@@ -5,7 +5,8 @@
     python -m tests.mutation kernels --only survivors.txt
 
 Mutants are written to a scratch copy of the tree. A first run on the unchanged copy must pass, and
-records what each test reaches and costs. Needs Linux.
+records what each test reaches and costs. With --budget a mutant meets only the nearest of the tests
+that reach it, so confirm the survivors with --only and no budget. Needs Linux.
 """
 
 import argparse
@@ -50,7 +51,6 @@ LEFT_OUT = "--ignore=tests/losses/test_containers.py"
 MAX_MEMORY = 6 * 2**30
 MAX_WALL_SECONDS = 600
 COMPILE_SECONDS = 60
-# In the Python layers the kernels' own work would only add time.
 SUITES = {
     "numbers": ["numbers", "reals", "losses"],
     "reals": ["reals", "losses"],
@@ -148,19 +148,16 @@ def mutants_of(path):
                 yield Mutant(path, node, ast.unparse(variant), definition)
 
 
-def names_in(node, context):
-    found = {
-        n.id
-        for n in ast.walk(node)
-        if isinstance(getattr(n, "ctx", 0), context) and hasattr(n, "id")
-    }
-    return found | {
-        n.attr for n in ast.walk(node) if context is ast.Load and isinstance(n, ast.Attribute)
-    }
+def used_by(statement):
+    nodes = (n for n in ast.walk(statement) if isinstance(n, ast.Name | ast.Attribute))
+    return {getattr(n, "id", None) or n.attr for n in nodes if isinstance(n.ctx, ast.Load)}
 
 
 def defined_by(statement):
-    return {statement.name} if hasattr(statement, "name") else names_in(statement, ast.Store)
+    if hasattr(statement, "name"):
+        return {statement.name}
+    nodes = (n for n in ast.walk(statement) if isinstance(n, ast.Name))
+    return {n.id for n in nodes if isinstance(n.ctx, ast.Store)}
 
 
 def untraceable(statement):
@@ -184,12 +181,15 @@ class Recorder:
         self.layer, self.traces = layer, {}
 
     def pytest_collection_modifyitems(self, items):
+        """Keep the tests on this layer's path, and the direct ones that choose no path."""
+        path, direct = "uncompiled", ("numbers", "reals")
+        if self.layer == "kernels":
+            path, direct = "compiled", ("kernels", "files")
+
         def wanted(item):
-            given = getattr(item, "callspec", None)
-            uses = {*item.fixturenames, given and given.params.get("either_path")}
-            path, other = ("compiled", "uncompiled")[:: 1 if self.layer == "kernels" else -1]
-            near = ("kernels", "files") if self.layer == "kernels" else ("numbers", "reals")
-            return path in uses or (other not in uses and item.path.parent.name in near)
+            given = item.callspec.params.get("either_path") if hasattr(item, "callspec") else None
+            chosen = {*item.fixturenames, given} & {"compiled", "uncompiled"}
+            return path in chosen if chosen else item.path.parent.name in direct
 
         items[:] = filter(wanted, items)
 
@@ -220,7 +220,7 @@ class Recorder:
             )
 
 
-class Executioner:
+class FirstFailure:
     """A pytest plugin that runs the given tests in order and exits at the first failure."""
 
     def __init__(self, limits):
@@ -278,13 +278,13 @@ def record(layer):
     return status
 
 
-def attack(limits, likely):
+def run_tests(limits, likely):
     """Try the likely tests first, since collecting all the others takes longer than they do."""
     signal.alarm(MAX_WALL_SECONDS)
     for tests in (likely, [test for test in limits if test not in likely]):
         signal.setitimer(signal.ITIMER_PROF, 5 + max(limits.values()))
         files = sorted({test.partition("::")[0] for test in tests})
-        if tests and (status := run_pytest(files, Executioner({t: limits[t] for t in tests}))):
+        if tests and (status := run_pytest(files, FirstFailure({t: limits[t] for t in tests}))):
             return status
     return 0
 
@@ -322,7 +322,7 @@ def verdict(mutant, names, limits, likely):
     path.rename("original")
     try:
         path.write_bytes(mutant.applied_to(Path("original").read_bytes()))
-        status = forked(attack, limits, likely)
+        status = forked(run_tests, limits, likely)
     finally:
         Path("original").replace(path)
     return {0: "survived", -signal.SIGPROF: "timeout", -signal.SIGALRM: "timeout"}.get(
@@ -372,7 +372,7 @@ def run(layer, mutants, budget):
     Path("cache").rename("clean-cache")
     sources = Path("exactloss", layer).glob("*.py")
     statements = [each for path in sources for each in ast.parse(path.read_bytes()).body]
-    hidden = [(defined_by(s), names_in(s, ast.Load)) for s in statements if untraceable(s)]
+    hidden = [(defined_by(s), used_by(s)) for s in statements if untraceable(s)]
     grace = COMPILE_SECONDS if layer == "kernels" else 1
     killers = {}  # definition -> test -> when it last killed there
     for count, mutant in enumerate(mutants, 1):

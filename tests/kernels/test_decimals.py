@@ -73,3 +73,7 @@ def test_no_stray_character_passes_for_a_digit():
     strays = set(map(chr, range(256))) - set("0123456789eE")
     cells = [f"0.{'1' * n}{stray}{'1' * (17 - n)}" for stray in strays for n in range(17)]
     assert {status for _, _, status in read(cells)} == {DECLINED}
+
+
+def test_minus_zero_is_read_as_plain_zero():
+    assert [repr(approx) for approx, _, _ in read(["-0", "-0.00e5"])] == ["0.0", "0.0"]

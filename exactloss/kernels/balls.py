@@ -21,6 +21,10 @@ from exactloss.reals.real import SUM_BITS
 
 _DIRECTIONS = {"nearest": 0, "down": -1, "up": 1}
 
+# glibc returns freed memory to the system once that is twice the largest block it has seen freed.
+# Left at the size of one matrix, each formula would fault its pages in again, at half speed.
+np.empty(2**23, np.uint8)
+
 
 class Balls:
     """`data` has shape (3, rows, columns), laid out as `elementwise` describes."""

@@ -19,8 +19,9 @@ from exactloss.reals.form import Form
 from exactloss.reals.logs import Logs
 from exactloss.reals.tails import Rows
 
-# A block of this many enclosures stays in cache through a formula's steps.
-BALLS_PER_BLOCK = 2**14
+# A block of this many enclosures stays in cache through a formula's steps. With fewer, threads
+# spend their time handing over the GIL.
+BALLS_PER_BLOCK = 2**15
 # A fused kernel takes larger blocks, which spread the cost of calling it.
 _BYTES_PER_PASS = 2**21
 

@@ -25,41 +25,35 @@ from exactloss.reals.arb import Q
 @dataclass(kw_only=True)
 class Sigmoid(Tailed):
     ARGUMENT = "logits"
-    ROW_FIELDS = (*Problem.ROW_FIELDS, "pos_weight")
+    ROW_FIELDS = (*Problem.ROW_FIELDS, "targets", "pos_weight")
 
+    targets: Numbers
     pos_weight: Numbers | None
 
     def validate(self) -> None:
         z = self.predictions
         checks.require(z.approx < np.inf, z, "logits", "is neither finite nor -inf")
-        if self.soft is not None:
-            checks.check_probabilities(self.soft, "labels")
+        checks.check_probabilities(self.targets, "labels")
         if self.pos_weight is not None:
             checks.check_weights(self.pos_weight, "pos_weight")
         super().validate()
 
-    def _targets(self) -> Numbers:
-        if self.soft is not None:
-            return self.soft
-        assert self.indices is not None
-        return Numbers(self.indices[:, None])
-
     def infinite(self) -> Array:
-        ruled_out = (self.predictions.approx == -np.inf) & (self._targets().approx != 0)
+        ruled_out = (self.predictions.approx == -np.inf) & (self.targets.approx != 0)
         if self.pos_weight is not None:
             ruled_out &= self.pos_weight.approx != 0
         return ruled_out[:, 0] & self.has_weight()  # type: ignore[no-any-return]
 
     def _sides(self, lift: Lift) -> tuple[Matrix, Matrix]:
         """a and b."""
-        t = lift(self._targets())
+        t = lift(self.targets)
         return t if self.pos_weight is None else t * lift(self.pos_weight), lift(1) - t
 
     def moments(self, lift: Lift) -> tuple[Matrix | None, Matrix]:
         """a + b, and the part that is linear in z."""
-        z = lift(self.predictions)
-        if self.indices is not None and self.pos_weight is None:
-            return None, z.negated_where(self.indices.view(bool)[:, None]).positive_part()
+        z, positive = lift(self.predictions), self.targets.approx == 1
+        if self.pos_weight is None and (positive | (self.targets.approx == 0)).all():
+            return None, z.negated_where(positive).positive_part()
         a, b = self._sides(lift)
         cost = a * (-z).positive_part() + b * z.positive_part()
         return None if self.pos_weight is None else a + b, cost
@@ -89,15 +83,21 @@ def sigmoid_problem(logits: Any, labels: Any, pos_weight: Any, sample_weight: An
     y = labels if isinstance(labels, Numbers) else to_numpy(labels, "labels")
     if z.shape == (*y.shape, 1):
         y = y[..., None]
-    targets = LabelReader("labels", z.shape, 2).binary(y)
     return Sigmoid(
         shape=z.shape,
         predictions=z,
-        indices=targets.indices,
-        soft=targets.soft,
+        targets=_targets(y, z.shape),
         weights=per_entry(sample_weight, "sample_weight", z.shape),
         pos_weight=None if pos_weight is None else _positive_weights(pos_weight, z.shape),
     )
+
+
+def _targets(y: Array | Numbers, shape: tuple[int, ...]) -> Numbers:
+    """Numeric labels are read in place: even at a byte each, a copy would rival the logits."""
+    if y.shape == shape and (isinstance(y, Numbers) or y.dtype.kind in "biuf"):
+        return numbers(y, "labels")
+    indices, soft, *_ = LabelReader("labels", shape, 2).binary(y)
+    return Numbers(np.asarray(indices).reshape(shape)) if soft is None else soft
 
 
 def per_entry(x: Any, name: str, shape: tuple[int, ...]) -> Numbers | None:

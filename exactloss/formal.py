@@ -16,7 +16,7 @@ from typing import Any, Self
 
 from exactloss.errors import InvalidInput, InvalidRow
 from exactloss.numbers.rational import extended, rational, show
-from exactloss.reals.arb import Q, product, to_fraction
+from exactloss.reals.arb import rational_product, to_q
 from exactloss.reals.loss import Loss
 
 __all__ = [
@@ -185,9 +185,7 @@ def observed(f: Model, D: Sample) -> list[Fraction]:
 
 def likelihood(f: Model, D: Sample) -> Fraction:
     """L(f) = ∏ₙ f(xₙ)(yₙ), which is 1 for an empty sample."""
-    factors = observed(f, D)
-    above, below = product(p.numerator for p in factors), product(p.denominator for p in factors)
-    return to_fraction(Q(above, below))
+    return rational_product([to_q(p) for p in observed(f, D)])
 
 
 def shannon_entropy(p: PMF) -> Loss:

@@ -13,7 +13,7 @@ from exactloss.losses.reduction import evaluate
 from exactloss.losses.sigmoid import per_entry, sigmoid_problem
 from exactloss.losses.softmax import NegativeLogLikelihood, Softmax, softmax_problem
 from exactloss.numbers.environment import standard_floats
-from exactloss.reals.arb import Q, product, to_fraction
+from exactloss.reals.arb import rational_product
 from exactloss.reals.loss import Loss
 
 # `RowLosses` for reduction="none". Saying Any spares every other caller a check of the type.
@@ -59,8 +59,7 @@ def likelihood(y_true: Any, y_prob: Any, *, labels: Any = None) -> Fraction:
     blocks = Blocks(problem, problem.rows_per_total(), keep=False)
     if any(blocks.validate(lambda block: block.infinite().any())):
         return Fraction(0)
-    factors = [r for block in blocks for _, r in block.form().logs.expanded()]
-    return to_fraction(Q(product(r.p for r in factors), product(r.q for r in factors)))
+    return rational_product([r for block in blocks for _, r in block.form().logs.expanded()])
 
 
 @on_dask

@@ -5,6 +5,7 @@ process-wide, so it is set only by `precision`, under a lock. Never use `float`,
 `upper` on a ball: they round or ignore the radius. Read it with `ends` or `sign_of`.
 """
 
+import math
 import os
 import threading
 from collections.abc import Iterable
@@ -63,6 +64,13 @@ def product(factors: Iterable[Any]) -> Z:
     while len(level) > 1:
         level = pair_products(level)
     return level[0]
+
+
+def rational_product(factors: list[Q]) -> Fraction:
+    """The product in lowest terms. If it is long, it is reduced only once."""
+    if len(factors) <= 16:
+        return to_fraction(math.prod(factors, start=Q(1)))
+    return to_fraction(Q(product(r.p for r in factors), product(r.q for r in factors)))
 
 
 def pair_products(level: list[Z]) -> list[Z]:

@@ -13,7 +13,7 @@ from exactloss.numbers.formats import FLOAT64, format_of, narrowed
 from exactloss.numbers.rational import extended, rational, show
 from exactloss.numbers.rounding import Floats
 from exactloss.reals import decimals, export
-from exactloss.reals.arb import Ball, ends, precision, to_fraction, to_q
+from exactloss.reals.arb import Ball, Q, ends, precision, to_fraction, to_q
 from exactloss.reals.form import Form
 from exactloss.reals.logs import Logs
 from exactloss.reals.real import Real
@@ -295,9 +295,11 @@ class Loss:
     def __mul__(self, other: object) -> "Loss":
         if (number := _number(other)) is None:
             return NotImplemented
-        factor = rational(number, "factor")
+        return self._times(to_q(rational(number, "factor")))
+
+    def _times(self, factor: Q) -> "Loss":
         if isinstance(self._value, Real):
-            return Loss(self._value * to_q(factor), self._unit)
+            return Loss(self._value * factor, self._unit)
         if factor == 0:  # a term of weight 0 adds 0, as in Lean
             return Loss.rational(0, self._unit)
         return Loss(self._value if factor > 0 else -self._value, self._unit)
@@ -310,7 +312,7 @@ class Loss:
         divisor = rational(number, "divisor")
         if divisor == 0:
             raise ZeroDivisionError("a loss was divided by zero")
-        return self * (1 / divisor)
+        return self._times(1 / to_q(divisor))
 
 
 def _number(x: object) -> Fraction | float | None:

@@ -62,8 +62,8 @@ FAULTS = {
     ),
     "a float for the likelihood": (
         formal.likelihood,
-        "return to_fraction(Q(above, below))",
-        "return float(to_fraction(Q(above, below)))",
+        "return rational_product([to_q(p) for p in observed(f, D)])",
+        "return float(rational_product([to_q(p) for p in observed(f, D)]))",
         "crossEntropyLoss_le_iff",
     ),
 }
@@ -100,7 +100,7 @@ def test_the_loss_is_ordered_without_a_likelihood(monkeypatch):
     def forbidden(*_):
         raise AssertionError("the loss side multiplied its rows together")
 
-    for name in ("exactloss.formal.product", "exactloss.reals.logs.product"):
+    for name in ("exactloss.formal.rational_product", "exactloss.reals.logs.product"):
         monkeypatch.setattr(name, forbidden)
     D = [(0, 0), (1, 0), (2, 0)]
 

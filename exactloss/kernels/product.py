@@ -85,6 +85,7 @@ def negative_log_product(p: Array, plain: Array) -> Ball | None:
 
     `p` holds at most MAX_LENGTH float32s or float64s in [0, 1], and `plain` as many uint8s.
     """
+    assert len(p) <= MAX_LENGTH, "the bound on the series assumes it"
     high, low, exponent, sum_high, sum_low, factors, zeros = _multiply(frozen(p), frozen(plain))
     if zeros:
         return None

@@ -233,3 +233,9 @@ def test_the_page_is_self_contained_and_keeps_text_as_text():
     assert tags.count("svg") == 3 and not {"script", "img", "link"} & set(tags)
     assert "&lt;script&gt;" in page and not re.search("https?:|url\\(|@import", page)
     assert "\x1b" not in page + str(report)
+
+
+def test_theorems_are_not_said_to_hold_of_a_loss_that_gives_no_result():
+    text = str(quick(lambda logits, labels: 1 / 0))
+    assert text.count("untested") == 2
+    assert "yes, in" not in text

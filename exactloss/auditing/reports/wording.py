@@ -104,6 +104,10 @@ def reversal_lines(reversal: Reversal) -> list[str]:
     ]
 
 
+def _held(times: int, noun: str) -> str:
+    return f"yes, in {count(times, noun)}." if times else f"untested, as no {noun} gave a result."
+
+
 def theorem_lines(report: Report) -> list[tuple[str, list[str]]]:
     """Each theorem's verdict, with the lines of any counterexample."""
     theorems, example = report.theorems, report.theorems.infinity_example
@@ -111,11 +115,11 @@ def theorem_lines(report: Report) -> list[tuple[str, list[str]]]:
     if example:
         first += f"no, in {theorems.wrong_infinities:,} of {count(theorems.results, 'case')}."
     else:
-        first += f"yes, in {count(theorems.results, 'case')}."
+        first += _held(theorems.results, "case")
     lines = [(first, [f"{input_text(example)}: {outcome_text(example)}"] if example else [])]
     second, pairs = "Orders models as their likelihoods do: ", count(theorems.pairs, "pair")
     if not theorems.reversals:
-        return [*lines, (f"{second}yes, in {pairs}.", [])]
+        return [*lines, (second + _held(theorems.pairs, "pair"), [])]
     counts = [
         f"{theorems.reversed_pairs[r.kind]:,} {_REVERSALS[r.kind]}" for r in theorems.reversals
     ]

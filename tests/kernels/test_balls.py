@@ -227,3 +227,10 @@ def test_rows_are_sliced_unless_one_stands_for_all():
 def test_a_narrow_ball_away_from_zero_has_a_known_sign():
     narrow = balls([(SCALE, 0.0, SCALE / 4), (-SCALE, 0.0, SCALE / 4), (0.0, 0.0, 0.0)])
     assert triples(narrow.is_positive()) == triples(of(1, 0, 0))
+
+
+def test_exp_of_a_wide_ball_is_known_only_far_below_the_cutoff():
+    far, reaching = ((-4000 * SCALE, 0.0, radius * SCALE) for radius in (1000, 3500))
+    results = triples(balls([far, reaching]).exp())
+    assert check_encloses(results[0], map(gmpy2.exp, points(far)), far)
+    assert not is_known(results[1])

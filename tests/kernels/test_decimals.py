@@ -11,7 +11,7 @@ from exactloss import kernels
 if not kernels.available():
     pytest.skip("needs Numba", allow_module_level=True)
 
-from exactloss.kernels.decimals import DECLINED, decimals
+from exactloss.kernels.decimals import DECLINED, LONG, SHORT, decimals
 from tests.kernels.support import seeded
 
 
@@ -77,3 +77,12 @@ def test_no_stray_character_passes_for_a_digit():
 
 def test_minus_zero_is_read_as_plain_zero():
     assert [repr(approx) for approx, _, _ in read(["-0", "-0.00e5"])] == ["0.0", "0.0"]
+
+
+def test_a_cell_is_long_from_its_nineteenth_digit_wherever_the_point_is():
+    """Eight digits are taken at once only while they cannot carry the first word past 18."""
+    for length, status in ((18, SHORT), (19, LONG)):
+        spellings = "1".ljust(length - 1, "0") + "1", "9" * length
+        cells = [f"{x[:point]}.{x[point:]}" for x in spellings for point in range(length + 1)]
+        assert {found for _, _, found in read(cells)} == {status}
+        check(cells)

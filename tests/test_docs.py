@@ -43,7 +43,9 @@ def run_console(text):
 
 def run_python(text, names, page):
     if ">>> " not in text:
-        exec(compile(text, str(page), "exec"), names)
+        script = Path(f"example_{len(names)}.py").absolute()  # Hypothesis reads a test's source
+        script.write_text(text, encoding="utf-8")
+        exec(compile(text, script, "exec"), names)
         return
     test = doctest.DocTestParser().get_doctest(text, names, page.name, str(page), 0)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)

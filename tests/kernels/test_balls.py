@@ -219,6 +219,11 @@ def test_broadcasting_and_selection_follow_numpy(rng):
         matrix + of(1, 2)
 
 
+def test_an_axis_of_two_is_not_broadcast():
+    column, row = np.array([[10.0], [20.0]]), np.array([[1.0, 2.0]])
+    assert triples(Balls.of(column) + Balls.of(row)) == triples(of(11, 12, 21, 22))
+
+
 def test_rows_are_sliced_unless_one_stands_for_all():
     assert triples(of(7).rows(slice(3, 5))) == triples(of(7))
     assert triples(of(7, 8).rows(slice(1, 2))) == triples(of(8))

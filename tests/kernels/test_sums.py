@@ -14,6 +14,7 @@ if not kernels.available():
     pytest.skip("needs Numba", allow_module_level=True)
 
 from exactloss.kernels.exponential import ACCURATE_ERROR
+from exactloss.kernels.floats import SCALE
 from exactloss.kernels.logits import exponentials, tails, weighted_gaps
 from exactloss.kernels.product import negative_log_product
 from exactloss.kernels.tally import worth_counting
@@ -69,6 +70,14 @@ def test_tails_and_exponentials_enclose(shape, dtype, bits, good_to, rng):
                 assert (radius <= high * 2.0**-good_to + 2.0**-990).all()
 
 
+@pytest.mark.parametrize("width", [4, 511, 512, 700])
+def test_every_tie_for_the_maximum_adds_one_to_the_tail(width):
+    z = np.full((4, width), -np.inf)
+    z[0, -1], z[1, [0, -1]], z[2, 1:4], z[3] = 0, 0, 0, 0
+    high, low, _ = tails(z, np.zeros((4, 1)), 53).data.reshape(3, -1) / SCALE
+    assert (high.tolist(), low.any()) == ([0, 1, 2, width - 1], False)
+
+
 @pytest.mark.parametrize(("dtype", "width"), [(ml_dtypes.bfloat16, 2**14), (np.float16, 2**17)])
 def test_counted_tails_enclose(dtype, width, rng):
     with working(300):
@@ -88,6 +97,15 @@ def test_a_radius_covers_every_addition_on_the_longest_path(width, additions):
     for result, term_error in zip(results, (0, 2.0**-103, ACCURATE_ERROR), strict=True):
         ((high, _, radius),) = triples(result)
         assert radius >= high * (term_error + additions * 2.0**-104)
+
+
+def test_a_radius_covers_the_terms_that_a_wide_sum_absorbs():
+    """exp(−77) is under half a unit of the low part of exp(−1), so that lane loses every one."""
+    z = np.full((1, 2**19), -77.0)
+    z[0, :2] = 0, -1
+    (result,) = triples(tails(z, np.zeros((1, 1)), 88))
+    with working(300):
+        assert check_encloses(result, [true_tail(z[0], 0.0)], z.shape)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -16,6 +16,7 @@ from exactloss.files.rows import row_writer
 from exactloss.losses import Accumulator
 from exactloss.numbers.environment import standard_floats
 from exactloss.reals.loss import Loss
+from exactloss.reals.means import check_reduction
 
 # Called with the bytes read so far, and in all.
 Progress = Callable[[int, int], None]
@@ -49,8 +50,7 @@ class Tally:
     def __init__(
         self, predictions: Predictions, reduction: str, clip: object, renormalize: bool, top: int
     ) -> None:
-        if reduction not in ("mean", "sum"):
-            raise InvalidInput(f"reduction: {reduction!r} is not 'mean' or 'sum'")
+        check_reduction(reduction)
         self._predictions, self._reduction = predictions, reduction
         self._clip, self._renormalize = clip, renormalize
         self._sum, self._costliest = Accumulator(), Costliest(top, clip, renormalize)

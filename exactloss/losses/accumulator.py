@@ -10,7 +10,7 @@ from exactloss.numbers.environment import standard_floats
 from exactloss.reals.arb import Ball, Q, ends, pack, precision, unpack
 from exactloss.reals.form import Form
 from exactloss.reals.loss import Batch, Loss
-from exactloss.reals.means import reduced
+from exactloss.reals.means import check_reduction, reduced
 from exactloss.reals.real import BEST_ESTIMATE, SUM_BITS, Real
 
 Reread = Callable[[], Iterable[Loss | RowLosses]]
@@ -157,8 +157,7 @@ class Accumulator:
         `reread()` gives the batches' losses again. It is called only for a question that a long
         stream's enclosure cannot settle, which without it raises `Undecided`.
         """
-        if reduction not in ("mean", "sum"):
-            raise InvalidInput(f"reduction: {reduction!r} is not 'mean' or 'sum'")
+        check_reduction(reduction)
 
         def again(part: Callable[[Batch], Real]) -> Callable[[], Iterable[Real]] | None:
             return None if reread is None else lambda: (part(_batch_of(x)) for x in reread())

@@ -41,6 +41,12 @@ def denominator(weight: Real | None, rows: int) -> Real:
     return weight
 
 
+def check_reduction(reduction: str) -> None:
+    """Refuse a name that `reduced` does not take."""
+    if reduction not in ("mean", "sum"):
+        raise InvalidInput(f"reduction: {reduction!r} is not 'mean' or 'sum'")
+
+
 def reduced(batch: Batch, reduction: str, unit: str) -> Loss:
     """The batch's "sum" or "mean"."""
     total, weight, rows = batch

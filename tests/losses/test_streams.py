@@ -65,6 +65,8 @@ def test_memory_is_bounded():
 
 def test_a_short_stream_stays_exact_and_the_edges_hold():
     assert Accumulator().result() == 0
+    with pytest.raises(InvalidInput, match="reduction: 'none'"):
+        Accumulator().result("none")
     total = accumulated(
         [el.log_loss([1], ["3/4"], unit="bits"), el.log_loss([1], ["2/3"], unit="bits")]
     )
